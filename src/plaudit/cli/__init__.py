@@ -1,0 +1,1 @@
+"""The command: arguments become calls, and results become text."""

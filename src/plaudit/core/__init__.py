@@ -1,0 +1,1 @@
+"""Records, protocols, descriptions of spaces, settings and errors."""

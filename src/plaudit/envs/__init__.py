@@ -1,0 +1,1 @@
+"""Every kind of environment, brought to the conventions in `plaudit.core.protocols`."""

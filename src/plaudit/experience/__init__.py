@@ -1,0 +1,1 @@
+"""Rollouts, whole episodes and replay: what an algorithm learns from."""

@@ -1,0 +1,1 @@
+"""Where steps execute. A runner never names an algorithm."""

@@ -1,0 +1,1 @@
+"""One run: resolve its settings, advance it, evaluate, log and save."""
