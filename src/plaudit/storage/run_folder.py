@@ -1,0 +1,122 @@
+"""The folder of a run: where its files are, its configuration, and the lock that gives it one writer."""
+
+import itertools
+import json
+import re
+import shlex
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from plaudit.core.errors import FileError
+from plaudit.storage.atomic import PARTIAL_FILES, PathLike, atomic_write, make_folder, reading, writing
+from plaudit.storage.versions import FORMAT_VERSION, check_version, damaged
+
+LONGEST_STEM = 60  # characters; file systems allow 255 bytes
+
+
+class RunFolder:
+    """A run's folder. `create` or `open` makes the caller its only writer, until `close`."""
+
+    def __init__(self, path: PathLike) -> None:
+        self.path = Path(path).expanduser()
+        self.config = self.path / "config.json"
+        self.metrics = self.path / "metrics.csv"
+        self.policy = self.path / "policy.safetensors"
+        self.best = self.path / "best.safetensors"
+        self.checkpoint = self.path / "checkpoint"
+        self._lock: filelock.BaseFileLock | None = None
+
+    def seed_folder(self, seed: int) -> "RunFolder":
+        """Where a run of many seeds keeps one seed's configuration, metrics and policies."""
+        return RunFolder(self.path / f"seed-{seed}")
+
+    def create(self, config: dict[str, Any]) -> None:
+        """Start a run here, overwriting nothing."""
+        with writing(self.path):
+            if self.path.exists() and not self.path.is_dir():
+                raise FileError(f"{self.path} is a file, and a run needs a folder. Choose another path.")
+            make_folder(self.path)
+        self._take_lock()
+        try:
+            self._check_unused()
+            self.write_config(config)
+        except BaseException:
+            self.close()
+            raise
+
+    def open(self) -> dict[str, Any]:
+        """Take over the run that is here, and return its configuration."""
+        self.read_config()  # so as to leave no lock file in a folder that is no run
+        self._take_lock()
+        with writing(self.path):
+            for partial in [*self.path.glob(PARTIAL_FILES), *self.path.glob(f"seed-*/{PARTIAL_FILES}")]:
+                partial.unlink()
+        return self.read_config()
+
+    def close(self) -> None:
+        """Let others write here. Safe to call twice."""
+        if self._lock:
+            self._lock.release()
+            self._lock = None
+
+    def read_config(self) -> dict[str, Any]:
+        """The configuration. Reading needs no lock."""
+        with reading(self.config):
+            if not self.config.exists():
+                reason = "it has no config.json" if self.path.is_dir() else "there is no such folder"
+                raise FileError(f"{self.path} is not a run: {reason}. Give a folder that training wrote.")
+            text = self.config.read_text(encoding="utf-8-sig")
+        try:
+            config = json.loads(text)
+        except (ValueError, RecursionError) as error:
+            raise damaged(self.config, error) from error
+        check_version(self.config, config.get("format_version") if isinstance(config, dict) else None)
+        return config
+
+    def write_config(self, config: dict[str, Any]) -> None:
+        """Replace the configuration."""
+        text = json.dumps({"format_version": FORMAT_VERSION, **config}, indent=2)
+        atomic_write(self.config, f"{text}\n".encode())
+
+    def _take_lock(self) -> None:
+        # The operating system holds the lock, so it ends with the process; the file itself means nothing.
+        lock = filelock.FileLock(self.path / ".lock", thread_local=False)
+        with writing(self.path):
+            try:
+                lock.acquire(blocking=False)
+            except filelock.Timeout:
+                raise FileError(
+                    f"Another run is writing {self.path}. Wait for it, stop it, or choose another folder."
+                ) from None
+        self._lock = lock
+
+    def _check_unused(self) -> None:
+        ours = [self.config, self.metrics, self.policy, self.best, self.checkpoint, *self.path.glob("seed-*")]
+        taken = [path.name for path in ours if path.exists()]
+        if self.config.exists():
+            raise FileError(
+                f"{self.path} holds a run already, or at least a config.json. Choose another folder, "
+                f"or go on with that run: plaudit resume {shlex.quote(str(self.path))}"
+            )
+        if taken:
+            raise FileError(
+                f"{self.path} holds {', '.join(taken)}, which a run would overwrite. Choose another folder."
+            )
+
+
+def fresh_folder(parent: PathLike, stem: str) -> Path:
+    """Make the first of `stem`, `stem-2`, `stem-3`... that does not exist, even if others race for it."""
+    parent = Path(parent)
+    stem = re.sub(r"[^\w.-]+", "-", stem)[:LONGEST_STEM].strip(".-") or "run"
+    with writing(parent):
+        make_folder(parent)
+        for number in itertools.count(1):
+            folder = parent / (stem if number == 1 else f"{stem}-{number}")
+            try:
+                folder.mkdir()
+            except FileExistsError:
+                continue
+            break
+    return folder
