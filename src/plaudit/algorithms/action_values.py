@@ -1,0 +1,18 @@
+"""V(s) from a critic of actions."""
+
+import jax
+
+from plaudit.core.arrays import Array
+from plaudit.policies.networks import Actor, Inputs, QCritic
+
+SAMPLE_PAIRS = 4
+
+
+def state_value(actor: Actor, critic: QCritic, observation: Inputs) -> Array:
+    """E_π[Q(s, a)]: exact over discrete choices, and over continuous ones from fixed pairs of opposite draws."""
+    policy = actor(observation)
+    if not actor.codec.n_continuous:
+        return critic.expected(observation, policy, policy.mode())
+    draws = actor.codec.noise(jax.random.key(0), (SAMPLE_PAIRS,))
+    draws = tuple(jax.numpy.concatenate([draw, -draw]) for draw in draws)
+    return jax.vmap(lambda noise: critic.expected(observation, policy, policy.sample(noise)))(draws).mean(0)
