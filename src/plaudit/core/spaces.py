@@ -13,11 +13,11 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 from gymnasium import spaces as gym
 
-from plaudit.core.errors import UsageError
+from plaudit.core.errors import UsageError, suggest
 from plaudit.core.records import Parts
 
 MASK_KEY = "action_mask"
-SMALLEST_IMAGE_SIDE = 5
+SMALLEST_IMAGE_SIDE = 12  # a smaller grid is read as a vector, and normalised like one
 MOST_IMAGE_CHANNELS = 32
 
 Path: TypeAlias = tuple[str | int, ...]
@@ -108,9 +108,12 @@ class Space:
         return repr(self.to_gymnasium())
 
     @classmethod
-    def of(cls, space: gym.Space, root: str) -> "Space":
-        """Describe a Gymnasium space. `root` is "observation" or "action", for errors."""
-        described = cls(_describe(space, root, ()))
+    def of(cls, space: gym.Space, root: str, ignore: Sequence[str] = ()) -> "Space":
+        """Describe a Gymnasium space. `root` is "observation" or "action", for errors.
+
+        `ignore` names top-level keys or tuple indices to leave out; the other parts keep their paths.
+        """
+        described = cls(_describe(_without(space, ignore) if ignore else space, root, ()))
         if not sum(part.size for part in described.parts):
             raise UsageError(f"The {root} space {space} is empty. Give it at least one element.")
         return described
@@ -137,7 +140,7 @@ class Space:
             self.layout,
             map(_to_json, self.parts),
             lambda items: {"kind": "tuple", "items": items},
-            lambda items: {"kind": "dict", "items": items},
+            lambda items: {"kind": "dict", "items": list(map(list, items.items()))},  # keys may be ints
         )
 
     @classmethod
@@ -198,6 +201,21 @@ def _part(kind: Any, path: Path, shape: Sequence[int], dtype: Any, low: Any, hig
     return Part(kind, path, shape, np.dtype(dtype), low, high)
 
 
+def _without(space: gym.Space, ignore: Sequence[str]) -> gym.Space:
+    if not isinstance(space, gym.Dict | gym.Tuple):
+        raise UsageError(f"ignore_keys needs a Dict or Tuple observation space, not {space}. Leave it out.")
+    children = dict(space.items() if isinstance(space, gym.Dict) else enumerate(space))
+    known = [str(key) for key in children]
+    for key in ignore:
+        if key not in known:
+            raise UsageError(f"ignore_keys names {key!r}, which the observation lacks. {suggest(key, known)}")
+    kept = {key: child for key, child in children.items() if str(key) not in ignore}
+    if isinstance(space, gym.Dict):
+        return gym.Dict(kept)
+    # An empty tuple has no parts, and holds the place so that later indices stay as they are.
+    return gym.Tuple(kept.get(index, gym.Tuple(())) for index in children)
+
+
 def _describe(space: gym.Space, root: str, path: Path) -> Layout:
     match space:
         case gym.Box():
@@ -250,7 +268,7 @@ def _from_json(data: dict[str, Any], path: Path) -> Layout:
         case "tuple":
             return tuple(_from_json(child, (*path, index)) for index, child in enumerate(data["items"]))
         case "dict":
-            return {key: _from_json(child, (*path, key)) for key, child in sorted(data["items"].items())}
+            return {key: _from_json(child, (*path, key)) for key, child in data["items"]}
         case "box" | "discrete" | "multi_discrete" | "multi_binary":
             parsed_as = np.uint8 if data["dtype"] == "bool" else data["dtype"]
             low, high = (np.asarray(data[bound]).astype(parsed_as) for bound in ("low", "high"))
