@@ -1,5 +1,7 @@
 """Which Gymnasium ids may run on a compiled twin."""
 
+from typing import Any
+
 import gymnasium
 
 from plaudit.core.protocols import JaxEnv
@@ -9,7 +11,7 @@ from plaudit.envs.compiled.mountain_car import MountainCar, MountainCarContinuou
 from plaudit.envs.compiled.pendulum import Pendulum
 
 # Each twin, with the class in `gymnasium.envs.classic_control` that it is tested against.
-_TWINS: dict[str, tuple[JaxEnv, str]] = {
+_TWINS: dict[str, tuple[Any, str]] = {
     "Acrobot-v1": (Acrobot(), "acrobot:AcrobotEnv"),
     "CartPole-v1": (CartPole(), "cartpole:CartPoleEnv"),
     "MountainCar-v0": (MountainCar(), "mountain_car:MountainCarEnv"),
