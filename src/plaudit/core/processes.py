@@ -19,7 +19,7 @@ import time
 import traceback
 import uuid
 import weakref
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
@@ -93,7 +93,7 @@ class Child:
         with theirs:
             self._process = _spawn(theirs.fileno(), [a.handle for a in args if isinstance(a, SharedArrays)])
         self.pid = self._process.pid
-        self._finalizer = weakref.finalize(self, _stop, self._process, self.connection)
+        weakref.finalize(self, _stop, self._process, self.connection, EXIT_SECONDS)
         self.send(job)
 
     def send(self, message: Any) -> None:
@@ -111,7 +111,7 @@ class Child:
                 if self._process.poll() is not None and not self.connection.poll():
                     raise EOFError
                 if waited >= timeout:
-                    self.kill()
+                    self.close(patience=0)
                     raise EnvError(f"{self.name} gave no answer for {timeout:g} seconds, and was stopped.")
             message = pickle.loads(self.connection.recv_bytes())
         except (EOFError, ConnectionError):
@@ -124,14 +124,18 @@ class Child:
             raise EnvError(f"{self.name} raised {message.message}") from cause
         return message
 
-    def close(self) -> None:
-        """Hang up, and wait for the child to end; kill it if it doesn't. Safe to call twice."""
-        self._finalizer()
+    def close(self, patience: float = EXIT_SECONDS) -> None:
+        """Hang up. If the child has not ended in `patience` seconds, kill it and all that it started."""
+        _stop(self._process, self.connection, patience)
 
-    def kill(self) -> None:
-        """End the child, and whatever it started, at once."""
-        _kill(self._process)
-        self.close()
+
+def close_all(children: Sequence[Child]) -> None:
+    """Close children, which tidy up at the same time. Safe to call twice."""
+    for child in children:
+        child.connection.close()
+    deadline = time.monotonic() + EXIT_SECONDS
+    for child in children:
+        child.close(max(0, deadline - time.monotonic()))
 
 
 def run_child(handle: int, parent_pid: int) -> None:
@@ -182,10 +186,11 @@ def _nameless_file(size: int) -> int:
 
 def _spawn(pipe: int, shared: list[Any]) -> subprocess.Popen:
     command = [sys.executable, "-c", BOOTSTRAP, str(pipe), str(os.getpid()), *map(str, sys.path)]
+    options: dict[str, Any]
     # In a process group of its own, Ctrl-C cannot reach a child that has yet to set its handlers.
     if sys.platform == "win32":
         os.set_handle_inheritable(pipe, True)
-        options: dict[str, Any] = {
+        options = {
             "startupinfo": subprocess.STARTUPINFO(lpAttributeList={"handle_list": [pipe]}),
             "creationflags": subprocess.CREATE_NEW_PROCESS_GROUP,
         }
@@ -194,16 +199,11 @@ def _spawn(pipe: int, shared: list[Any]) -> subprocess.Popen:
     return subprocess.Popen(command, stdin=subprocess.DEVNULL, **options)
 
 
-def _stop(process: subprocess.Popen, connection: Connection) -> None:
+def _stop(process: subprocess.Popen, connection: Connection, patience: float) -> None:
     connection.close()
     try:
-        process.wait(EXIT_SECONDS)
+        process.wait(patience)
     except subprocess.TimeoutExpired:
-        _kill(process)
-
-
-def _kill(process: subprocess.Popen) -> None:
-    if process.poll() is None:
         _kill_descendants(process.pid)
         process.kill()
         process.wait()

@@ -74,8 +74,8 @@ def _explore(source: EnvSource, report: EnvReport, seconds: float, most_steps: i
                 _note_outside(envs.spaces, seen, outside, report)
         if not report.episodes and report.max_episode_steps is None:
             report.problems.append(
-                f"No episode ended in {report.steps // envs.n_envs} random steps, and there is no time limit. "
-                "REINFORCE needs whole episodes, and evaluation will be cut short. "
+                f"No episode ended in {report.steps // envs.n_envs} random steps, and there is no time "
+                "limit. REINFORCE needs whole episodes, and evaluation will be cut short. "
                 "If none ever ends, add gymnasium.wrappers.TimeLimit."
             )
 
@@ -107,16 +107,13 @@ def _check_seeding(source: EnvSource, report: EnvReport) -> None:
     report.honours_seed = all(first_observation() == first for _ in range(4))
     if not report.honours_seed:
         report.problems.append(
-            "reset() ignores its seed: the same seed gave different observations, so runs cannot be repeated. "
-            "Call super().reset(seed=seed), and draw random numbers from self.np_random."
+            "reset() ignores its seed: the same seed gave different observations, so runs cannot be "
+            "repeated. Call super().reset(seed=seed), and draw random numbers from self.np_random."
         )
 
 
 def _check_replay(source: EnvSource, report: EnvReport, seconds: float) -> None:
-    if source.probe.vector_size:
-        steps = 0  # whether it can be saved at all is the only question
-    else:
-        steps = min(REPLAYED_STEPS, int(seconds / (report.seconds_per_step or seconds)) + 1)
+    steps = min(REPLAYED_STEPS, int(seconds / (report.seconds_per_step or seconds)) + 1)
     generator = np.random.default_rng(0)
     snapshots = []
     with _open(source) as envs:

@@ -1,5 +1,6 @@
 """Turns what went wrong in an environment into an error that says where, when and why."""
 
+import re
 from typing import Any
 
 from plaudit.core.errors import EnvError
@@ -53,6 +54,6 @@ def _hint(error: Exception) -> str:
     """The old Gym API often fails inside a wrapper, before plaudit sees what it returned."""
     if "values to unpack (expected 5, got 4)" in str(error):
         return f". {_STEP_RULE}"
-    if "reset() got an unexpected keyword argument" in str(error):
+    if re.search("unexpected keyword argument '(seed|options)'", str(error)):
         return f". {_RESET_RULE}"
     return ""

@@ -12,7 +12,8 @@ import inspect
 import site
 import sys
 import sysconfig
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import pairwise
 from pathlib import PurePath
 from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import Any
@@ -65,12 +66,17 @@ class _Walk:
             self.visit(name, value.__func__)
         elif isinstance(value, property):
             self.visit(name, (value.fget, value.fset))
-        elif isinstance(value, FunctionType | type):
-            if value not in self._seen:
-                self._seen.add(value)
-                (self._visit_class if isinstance(value, type) else self._visit_function)(value)
+        elif isinstance(value, type):
+            self._once(self._visit_class, value)
+        elif isinstance(value, FunctionType):
+            self._once(self._visit_function, value)
         elif not (isinstance(value, ModuleType) or _is_library_routine(value)):
             raise _Changeable
+
+    def _once(self, visit: Callable[[Any], None], value: Any) -> None:
+        if value not in self._seen:
+            self._seen.add(value)
+            visit(value)
 
     def _visit_class(self, cls: type) -> None:
         if _is_library(cls.__module__):
@@ -84,7 +90,7 @@ class _Walk:
                 self._visit_attribute(name, value)
 
     def _visit_attribute(self, name: str, value: Any) -> None:
-        if isinstance(value, CONSTANTS) and value is not None:
+        if isinstance(value, CONSTANTS):
             self.shared_attributes.add(name)
         self.visit(name, value)
 
@@ -101,11 +107,11 @@ class _Walk:
             except ValueError:  # it has no value yet, so it will change
                 raise _Changeable from None
         mentioned = set()
-        for instruction in _instructions(code):
+        for previous, instruction in pairwise(_instructions(code)):
             operation, name = instruction.opname, instruction.argval
             if operation == "STORE_GLOBAL" or (operation == "STORE_DEREF" and name in code.co_freevars):
                 raise _Changeable
-            if operation == "STORE_ATTR":
+            if operation == "STORE_ATTR" and not _loads_self(previous):
                 self.assigned_attributes.add(name)
             if operation == "LOAD_GLOBAL" and name in function.__globals__:
                 reached[name] = function.__globals__[name]
@@ -129,6 +135,11 @@ def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
             yield from _instructions(constant)
+
+
+def _loads_self(instruction: dis.Instruction) -> bool:
+    names = instruction.argval if isinstance(instruction.argval, tuple) else (instruction.argval,)
+    return names[-1:] == ("self",)  # one instruction can load two names
 
 
 def _is_library_routine(value: Any) -> bool:

@@ -1,7 +1,7 @@
 """Gymnasium environments stepped one after another, in this process. Workers run this same class."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -24,7 +24,7 @@ from plaudit.envs.reading import (
 from plaudit.envs.replay import MOST_ACTION_BYTES, Episode, Replayable
 from plaudit.envs.seeds import episode_seed
 
-FLOAT32, BOOL = np.dtype(np.float32), np.dtype(bool)
+BLANKS_AT_ONCE = 256
 
 
 class Copy:
@@ -81,6 +81,7 @@ class LocalEnvs(Replayable):
         self._closing = closing
         self._first = first
         self._reader = Reader(spaces, len(envs))
+        self._blanks = _blank_results(len(envs))
         self._action_plan = [
             (i, part.dtype, part.kind == "discrete") for i, part in enumerate(spaces.action.parts)
         ]
@@ -99,12 +100,8 @@ class LocalEnvs(Replayable):
         # Every step of training passes through here, so the usual case calls as few functions as it can.
         self._calls += 1
         self._consistent = False
-        reader, n_envs = self._reader, self.n_envs
-        reward, terminated, truncated = (
-            np.zeros(n_envs, FLOAT32),
-            np.zeros(n_envs, BOOL),
-            np.zeros(n_envs, BOOL),
-        )
+        reader = self._reader
+        reward, terminated, truncated = next(self._blanks)
         if active is None:
             copies, columns = self._copies, reader.empty()
         else:
@@ -189,7 +186,7 @@ class LocalEnvs(Replayable):
         return self._reader.mask(raw_mask, ended)
 
     def _remember(self, columns: Columns) -> Observation:
-        self._latest = [column.tobytes() for column in columns]
+        self._latest = [*map(np.ndarray.tobytes, columns)]
         self._consistent = True
         return self._reader.observation(columns)
 
@@ -203,3 +200,10 @@ class LocalEnvs(Replayable):
         if isinstance(error, Fault) and error.row is not None:
             copy = self._copies[error.row]
         return blame(self.name, self._first + copy.row, copy.when(), error)
+
+
+def _blank_results(n_envs: int) -> Iterator[tuple[np.ndarray, ...]]:
+    """Zeros for each step's reward and two flags. A row of a block costs less than a new array."""
+    while True:
+        blocks = [np.zeros((BLANKS_AT_ONCE, n_envs), dtype) for dtype in (np.float32, bool, bool)]
+        yield from zip(*blocks, strict=True)

@@ -34,17 +34,13 @@ class Pool(VectorEnv):
         self.num_envs = num_envs
         self._task = task
         self._kwargs = ({"stack_num": 1} if is_atari(task) else {}) | kwargs  # the policy stacks frames
-        self._pool = self._make(seed=0)
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", ".*precision lowered")  # about EnvPool's own bounds
-            self.single_observation_space = self._pool.observation_space
-            self.single_action_space = self._pool.action_space
-        self.max_episode_steps = self._pool.config["max_episode_steps"]
+        self._pool: Any = None
+        self._make(seed=0)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         if seed is not None:
             self._pool.close()
-            self._pool = self._make(seed)
+            self._make(seed)
         return self._pool.reset()
 
     def step(self, actions: Any) -> Any:
@@ -53,7 +49,14 @@ class Pool(VectorEnv):
     def close_extras(self, **kwargs: Any) -> None:
         self._pool.close()
 
-    def _make(self, seed: int) -> Any:
+    def _make(self, seed: int) -> None:
         seeds = (np.random.SeedSequence(seed).generate_state(self.num_envs) >> 2).tolist()
         envpool = import_extra("envpool", "envpool")
-        return envpool.make_gymnasium(self._task, num_envs=self.num_envs, env_seed=seeds, **self._kwargs)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", ".*precision lowered")  # about EnvPool's own bounds
+            self._pool = envpool.make_gymnasium(
+                self._task, num_envs=self.num_envs, env_seed=seeds, **self._kwargs
+            )
+            self.single_observation_space = self._pool.observation_space
+            self.single_action_space = self._pool.action_space
+        self.max_episode_steps = self._pool.config["max_episode_steps"]

@@ -65,10 +65,14 @@ def _look_up(name: str) -> EnvSpec | None:
     return gymnasium.registry.get(name)
 
 
+def _stems(spec: EnvSpec) -> tuple[str, str]:
+    return spec.name.casefold(), get_env_id(spec.namespace, spec.name, None).casefold()
+
+
 def _nearest(name: str) -> str:
     """Prefer the same name in its latest version, then the nearest spelling."""
     stem = name.casefold().rsplit("-v", 1)[0]
-    same = [spec for spec in gymnasium.registry.values() if spec.id.casefold().rsplit("-v", 1)[0] == stem]
+    same = [spec for spec in gymnasium.registry.values() if stem in _stems(spec)]
     if same and all(spec.id.casefold() != name.casefold() for spec in same):
         return f"Did you mean {max(same, key=lambda spec: spec.version or 0).id!r}?"
     return suggest(name, gymnasium.registry)

@@ -138,8 +138,8 @@ class EnvSource:
         if self.probe.vector_size or self.shares_state:
             if n_workers:
                 raise UsageError(
-                    f"n_workers cannot be {n_workers}, because workers make single environments of their own, "
-                    f"and {self.name} is an object or a vector. Leave it out, or pass an id or a factory."
+                    f"n_workers cannot be {n_workers}, because workers make single environments of their "
+                    f"own, and {self.name} is an object or a vector. Pass an id or a factory instead."
                 )
             return self._open_vector(n_envs, key) if self.probe.vector_size else self.open_here(range(1), key)
         if n_workers is None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from plaudit.core.errors import EnvError, PlauditError
-from plaudit.core.processes import Child, SharedArrays, send_exception
+from plaudit.core.processes import Child, SharedArrays, close_all, send_exception
 from plaudit.core.records import Observation, Parts, Snapshot, Step
 from plaudit.envs.reading import Reader
 from plaudit.envs.replay import Episode, Replayable
@@ -89,6 +89,7 @@ class WorkerEnvs(Replayable):
         self._here: Share | None = None
         self._steps = 0
         self._restoring = False
+        self._failure: BaseException | None = None
         n_shares = n_workers + also_here
         shares = [range(*ends) for ends in pairwise(n_envs * i // n_shares for i in range(n_shares + 1))]
         try:
@@ -143,17 +144,14 @@ class WorkerEnvs(Replayable):
     def close(self) -> None:
         self._consistent = False
         workers, here, self._workers, self._here = self._workers, self._here, [], None
-        for worker in workers:
-            worker.connection.close()  # so that they all tidy up at the same time
-        for worker in workers:
-            worker.close()
+        close_all(workers)
         if here:
             here.close()
 
     def _ask(self, method: str, *values: Any) -> list[Any]:
         """Have every share call a method, and return their answers. A failure leaves no worker behind."""
         if not self._workers:
-            raise EnvError(f"The workers of {self.name} have been closed.")
+            raise self._failure or EnvError(f"The workers of {self.name} have been closed.")
         self._consistent = False
         answers, waiting = [], list(self._workers)
         try:
@@ -166,6 +164,7 @@ class WorkerEnvs(Replayable):
         except BaseException as error:
             if self._restoring and isinstance(error, EnvError) and self._drain(waiting):
                 raise
+            self._failure = error
             self.close()
             raise
         self._consistent = True
