@@ -15,7 +15,20 @@ from plaudit.core.errors import UsageError, suggest
 
 ALGORITHMS: dict[str, type[Algorithm]] = {
     algorithm.name: algorithm
-    for algorithm in (Reinforce, ReinforceBaseline, OneStepAC, QAC, A2C, A3C, TRPO, PPO, PPOPenalty, DDPG, TD3, SAC)
+    for algorithm in (
+        Reinforce,
+        ReinforceBaseline,
+        OneStepAC,
+        QAC,
+        A2C,
+        A3C,
+        TRPO,
+        PPO,
+        PPOPenalty,
+        DDPG,
+        TD3,
+        SAC,
+    )
 }
 
 

@@ -59,7 +59,9 @@ class Algorithm(Architecture):
         None, "The critic's step size, where it differs from learning_rate.", at_least=0
     )
     optimizer: Literal["adam", "rmsprop", "sgd"] = setting("adam", "The optimiser.")
-    max_grad_norm: float | None = setting(0.5, "Each network's gradient is scaled down to this norm.", above=0)
+    max_grad_norm: float | None = setting(
+        0.5, "Each network's gradient is scaled down to this norm.", above=0
+    )
     normalize_rewards: bool = setting(True, "Divide rewards by the running size of the discounted return.")
     clip_rewards: bool = setting(False, "Learn from the sign of each reward, as is usual for Atari.")
     noise_correlation: float | None = setting(
@@ -85,6 +87,10 @@ class Algorithm(Architecture):
         """The actor that collects experience, and that is saved."""
         return state.actor.network
 
+    def adopt(self, state: State, actor: Actor) -> State:
+        """A first state, with a saved policy's actor in place of the random one."""
+        return state._replace(actor=self.trainee(actor))
+
     def value(self, state: State, observation: Inputs) -> Array:
         """V(s), in the units of the rewards that `update` saw."""
         if state.critic is None:
@@ -94,6 +100,10 @@ class Algorithm(Architecture):
     def correlation(self) -> float | None:
         """ρ of the exploration noise ε_t = ρ ε_{t−1} + √(1 − ρ²) z_t: an Ornstein-Uhlenbeck process."""
         return self.noise_correlation
+
+    def objection(self, spaces: Spaces) -> str | None:
+        """Why the algorithm cannot work on these spaces, if it cannot."""
+        return None
 
     def inert(self, spaces: Spaces) -> dict[str, str]:
         """The settings that would do nothing beside the others on these spaces, each with the reason."""
@@ -117,14 +127,18 @@ class Algorithm(Architecture):
     def descend(self, trainee: Trainee, gradient: Tree, rate: Any) -> Trainee:
         """One step of the optimiser, down the gradient."""
         direction, optimizer = self._optimizer().update(gradient, trainee.optimizer)
-        return Trainee(jax.tree.map(lambda old, step: old - rate * step, trainee.network, direction), optimizer)
+        return Trainee(
+            jax.tree.map(lambda old, step: old - rate * step, trainee.network, direction), optimizer
+        )
 
     @property
     def critic_rate(self) -> Any:
         return self.learning_rate if self.critic_learning_rate is None else self.critic_learning_rate
 
     def _optimizer(self) -> optax.GradientTransformation:
-        clipping = optax.identity() if self.max_grad_norm is None else optax.clip_by_global_norm(self.max_grad_norm)
+        clipping = (
+            optax.identity() if self.max_grad_norm is None else optax.clip_by_global_norm(self.max_grad_norm)
+        )
         scalings = {
             "adam": optax.scale_by_adam(),
             "rmsprop": optax.scale_by_rms(0.99, 1e-5, eps_in_sqrt=False, bias_correction=True),

@@ -9,7 +9,6 @@ import numpy as np
 from plaudit.algorithms.base import Metrics, State
 from plaudit.algorithms.off_policy import OffPolicy
 from plaudit.core.arrays import Array, Key, namespace
-from plaudit.core.errors import UsageError
 from plaudit.core.records import Parts
 from plaudit.core.schedules import Scheduled
 from plaudit.core.settings import setting
@@ -38,13 +37,17 @@ class DDPG(OffPolicy):
         "gaussian", "Independent noise, or Ornstein-Uhlenbeck noise (noise_correlation 0.85 unless set)."
     )
 
+    def objection(self, spaces: Spaces) -> str | None:
+        if any(part.is_discrete for part in spaces.action.parts):
+            return f"{self.name} needs continuous actions, and the environment's are {spaces.action}."
+        return super().objection(spaces)
+
     def init(self, spaces: Spaces, rng: np.random.Generator) -> State:
-        for part in spaces.action.parts:
-            if part.is_discrete:
-                raise UsageError(f"{self.name} needs continuous actions, and {part.name('action')} is discrete.")
         actor = self.make_actor(spaces, rng, "deterministic")
         critic = self.make_q_critic(spaces, rng, self.n_critics)
-        return State(self.trainee(actor), self.trainee(critic), Targets(actor, critic, np.zeros((), np.int32)))
+        return State(
+            self.trainee(actor), self.trainee(critic), Targets(actor, critic, np.zeros((), np.int32))
+        )
 
     def update(self, state: State, batch: Batch, key: Key) -> tuple[State, Metrics]:
         targets: Targets = state.extra
@@ -72,6 +75,9 @@ class DDPG(OffPolicy):
         xp = namespace(actor.log_std)
         log_std = xp.log(xp.maximum(self.noise_std, 1e-30))
         return dataclasses.replace(actor, log_std=xp.full_like(actor.log_std, log_std))
+
+    def adopt(self, state: State, actor: Actor) -> State:
+        return super().adopt(state, actor)._replace(extra=state.extra._replace(actor=actor))
 
     def value(self, state: State, observation: Inputs) -> Array:
         return state.critic_network(observation, state.actor.network(observation).mode()).min(0)

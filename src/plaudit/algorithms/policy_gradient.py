@@ -23,10 +23,14 @@ class OnPolicy(Algorithm):
 
     ent_coef: Scheduled = setting(0.0, "The weight of the entropy bonus.", at_least=0)
     vf_coef: float = setting(
-        0.5, "The weight of the critic's loss. With Adam, critic_learning_rate has far more effect.", at_least=0
+        0.5,
+        "The weight of the critic's loss. With Adam, critic_learning_rate has far more effect.",
+        at_least=0,
     )
     normalize_advantage: bool = setting(False, "Standardise the advantages of each batch.")
-    log_std_init: float = setting(-0.5, "The first log deviation of continuous actions.", at_least=-20, at_most=5)
+    log_std_init: float = setting(
+        -0.5, "The first log deviation of continuous actions.", at_least=-20, at_most=5
+    )
 
     def init(self, spaces: Spaces, rng: np.random.Generator) -> State:
         actor = self.make_actor(spaces, rng, log_std=self.log_std_init)
@@ -46,7 +50,9 @@ class OnPolicy(Algorithm):
 
     def prepared(self, advantages: Array, batch: Batch) -> Array:
         """Advantages ready for an objective: standardised if that is asked for, and 0 for padding."""
-        return batch.weigh(maths.standardize(advantages, batch.valid) if self.normalize_advantage else advantages)
+        return batch.weigh(
+            maths.standardize(advantages, batch.valid) if self.normalize_advantage else advantages
+        )
 
 
 class PolicyGradient(OnPolicy):

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from plaudit.algorithms.action_values import state_value
+from plaudit.algorithms.action_values import state_value, too_many_choices
 from plaudit.algorithms.base import State
 from plaudit.algorithms.policy_gradient import PolicyGradient
 from plaudit.core.arrays import Array, Key, where_rows
@@ -28,6 +28,9 @@ class QAC(PolicyGradient):
     def experience(self) -> Rollouts:
         return Rollouts(self.n_steps)
 
+    def objection(self, spaces: Spaces) -> str | None:
+        return too_many_choices(self.name, spaces)
+
     def init_critic(self, spaces: Spaces, rng: np.random.Generator) -> QCritic:
         return self.make_q_critic(spaces, rng)
 
@@ -39,7 +42,9 @@ class QAC(PolicyGradient):
         # a′ is the action taken next. Where the batch or the episode stops first, it is the one that would be.
         drawn = actor(batch.next_observation).sample(actor.codec.noise(key, batch.reward.shape))
         stops = batch.truncated.at[-1].set(True)
-        next_action = jax.tree.map(lambda new, old: where_rows(stops, new, jnp.roll(old, -1, 0)), drawn, batch.action)
+        next_action = jax.tree.map(
+            lambda new, old: where_rows(stops, new, jnp.roll(old, -1, 0)), drawn, batch.action
+        )
         targets = batch.reward + batch.discount * critic(batch.next_observation, next_action)[0]
 
         q = self.estimates(critic, batch)

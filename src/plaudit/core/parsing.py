@@ -15,7 +15,16 @@ import numpy as np
 from plaudit.core.schedules import Linear
 
 MULTIPLIERS = {"k": 10**3, "m": 10**6}
-TRUTHS = {"true": True, "yes": True, "on": True, "1": True, "false": False, "no": False, "off": False, "0": False}
+TRUTHS = {
+    "true": True,
+    "yes": True,
+    "on": True,
+    "1": True,
+    "false": False,
+    "no": False,
+    "off": False,
+    "0": False,
+}
 
 
 def parse(value: Any, kind: Any) -> Any:

@@ -13,9 +13,15 @@ from plaudit.core.spaces import Spaces
 class JaxEnv(Protocol):
     """One environment as pure JAX functions. plaudit batches it, resets it and applies the time limit."""
 
-    observation_space: Any  # a Gymnasium space
-    action_space: Any
-    max_episode_steps: int | None
+    @property
+    def observation_space(self) -> Any:
+        """A Gymnasium space. Plain attributes serve for all three properties."""
+
+    @property
+    def action_space(self) -> Any: ...
+
+    @property
+    def max_episode_steps(self) -> int | None: ...
 
     def reset(self, key: Key) -> tuple[Tree, Tree]:
         """Return (state, observation)."""

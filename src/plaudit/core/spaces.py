@@ -94,12 +94,12 @@ Layout: TypeAlias = "Part | tuple[Layout, ...] | dict[str, Layout]"
 class Space:
     """A Gymnasium space as a tree of parts."""
 
-    def __init__(self, layout: Layout) -> None:
-        self.layout = layout
+    def __init__(self, layout: Layout, ignored: Sequence[str] = ()) -> None:
+        self.layout, self.ignored = layout, tuple(ignored)
         self.parts = tuple(_leaves(layout))
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Space) and self.layout == other.layout
+        return isinstance(other, Space) and (self.layout, self.ignored) == (other.layout, other.ignored)
 
     def __hash__(self) -> int:
         return hash(self.parts)
@@ -113,7 +113,7 @@ class Space:
 
         `ignore` names top-level keys or tuple indices to leave out; the other parts keep their paths.
         """
-        described = cls(_describe(_without(space, ignore) if ignore else space, root, ()))
+        described = cls(_describe(_without(space, ignore) if ignore else space, root, ()), ignore)
         if not sum(part.size for part in described.parts):
             raise UsageError(f"The {root} space {space} is empty. Give it at least one element.")
         return described
@@ -136,7 +136,7 @@ class Space:
         return _nest(self.layout, map(_to_gymnasium, self.parts), gym.Tuple, gym.Dict)
 
     def to_json(self) -> dict[str, Any]:
-        return _nest(
+        return {"ignored": list(self.ignored)} | _nest(
             self.layout,
             map(_to_json, self.parts),
             lambda items: {"kind": "tuple", "items": items},
@@ -145,7 +145,7 @@ class Space:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Space":
-        return cls(_from_json(data, ()))
+        return cls(_from_json(data, ()), data["ignored"])
 
 
 @dataclass(frozen=True)
@@ -168,11 +168,17 @@ class Spaces:
         return paths.index((MASK_KEY,)) if self.mask_size and (MASK_KEY,) in paths else None
 
     def to_json(self) -> dict[str, Any]:
-        return {"observation": self.observation.to_json(), "action": self.action.to_json(), "masked": self.masked}
+        return {
+            "observation": self.observation.to_json(),
+            "action": self.action.to_json(),
+            "masked": self.masked,
+        }
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Spaces":
-        return cls(Space.from_json(data["observation"]), Space.from_json(data["action"]), bool(data["masked"]))
+        return cls(
+            Space.from_json(data["observation"]), Space.from_json(data["action"]), bool(data["masked"])
+        )
 
 
 def _name(root: str, path: Path) -> str:

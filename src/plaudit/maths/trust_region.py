@@ -9,7 +9,12 @@ from plaudit.core.arrays import Array
 
 
 def natural_step(
-    gradient: Array, kl: Callable[[Array], Array], theta: Array, max_kl: float, damping: float, iterations: int
+    gradient: Array,
+    kl: Callable[[Array], Array],
+    theta: Array,
+    max_kl: float,
+    damping: float,
+    iterations: int,
 ) -> Array:
     """√(2δ / xᵀFx) · x, where x = F⁻¹g: the step along the natural gradient that costs δ of KL divergence.
 
@@ -27,7 +32,12 @@ def natural_step(
 
 
 def line_search(
-    measure: Callable[[Array], tuple[Array, Array]], theta: Array, step: Array, max_kl: float, shrink: float, tries: int
+    measure: Callable[[Array], tuple[Array, Array]],
+    theta: Array,
+    step: Array,
+    max_kl: float,
+    shrink: float,
+    tries: int,
 ) -> tuple[Array, Array]:
     """Shrink the step until it improves the objective and keeps within the KL limit.
 

@@ -13,7 +13,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from plaudit.core.arrays import Array, Key, namespace
-from plaudit.core.errors import UsageError
 from plaudit.core.records import Parts
 from plaudit.core.spaces import Part, Space
 from plaudit.policies.distributions import (
@@ -79,7 +78,10 @@ class Ranges:
         margin = 0.5 * self.is_whole  # so that rounding gives the ends their share
         first = np.where(has_low, low - margin, np.where(has_high, high - 2, -1))
         last = np.where(has_high, high + margin, first + 2)
-        self.centre, self.radius = ((first + last) / 2).astype(np.float32), ((last - first) / 2).astype(np.float32)
+        self.centre, self.radius = (
+            ((first + last) / 2).astype(np.float32),
+            ((last - first) / 2).astype(np.float32),
+        )
         self.low, self.high = _float32_within(low, +1), _float32_within(high, -1)
         self.is_unit = bool((self.centre == 0).all() and (self.radius == 1).all())
 
@@ -132,13 +134,8 @@ class ActionCodec:
             part.noise_shape[1] ** part.noise_shape[0] for part in self.parts if isinstance(part, Choices)
         )
 
-    def require_bounds(self) -> None:
-        for part in self.parts:
-            if isinstance(part, Ranges) and not part.is_bounded:
-                raise UsageError(
-                    f"{part.part.name('action')} is unbounded, and this algorithm squashes actions into a range. "
-                    "Give the Box finite bounds (gymnasium.wrappers.TransformAction can)."
-                )
+    def unbounded_parts(self) -> list[Part]:
+        return [part.part for part in self.parts if isinstance(part, Ranges) and not part.is_bounded]
 
     def distribution(self, outputs: Array, log_std: Array, mask: Array | None) -> Joint:
         return Joint(tuple([part.distribution(outputs, log_std, mask) for part in self.parts]))

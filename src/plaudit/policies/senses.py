@@ -48,6 +48,10 @@ class Scaling(NamedTuple):
     mean: Array
     gain: Array  # 1 / deviation
 
+    @classmethod
+    def blank(cls, size: int) -> "Scaling":
+        return cls(*(np.broadcast_to(np.float32(value), (1, size)) for value in (0, 1)))
+
 
 @node
 class Senses:
@@ -73,16 +77,22 @@ class Senses:
         if self.frame_stack == 1:
             return ()
         return tuple(
-            np.zeros((n, *encoded_shape(part, self.frame_stack - 1)), part.stored_dtype if part.is_image else np.float32)
+            np.zeros(
+                (n, *encoded_shape(part, self.frame_stack - 1)),
+                part.stored_dtype if part.is_image else np.float32,
+            )
             for part in self.space.parts
         )
 
 
 def initial_moments(space: Space, normalize: bool) -> tuple[Moments | None, ...]:
     return tuple(
-        Moments.init(part.size) if normalize and not (part.is_discrete or part.is_image) else None
-        for part in space.parts
+        Moments.init(part.size) if normalize and is_normalized(part) else None for part in space.parts
     )
+
+
+def is_normalized(part: Part) -> bool:
+    return not (part.is_discrete or part.is_image)
 
 
 def encoded_shape(part: Part, frames: int) -> tuple[int, ...]:
@@ -113,5 +123,7 @@ def _encode(part: Part, value: Array, scaling: Scaling | None) -> Array:
 def _one_hot_layout(part: Part) -> tuple[np.ndarray, np.ndarray]:
     """For each position of the one-hot vector: the element that it watches, and the value that lights it."""
     elements = np.repeat(np.arange(part.size), part.choices)
-    choices = np.concatenate([first + np.arange(n) for first, n in zip(part.low.flat, part.choices, strict=True)])
+    choices = np.concatenate(
+        [first + np.arange(n) for first, n in zip(part.low.flat, part.choices, strict=True)]
+    )
     return elements.astype(np.int32), choices.astype(np.int32)

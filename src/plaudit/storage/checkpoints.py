@@ -61,6 +61,9 @@ class Checkpoints:
         # Stored rows are reused only if they are known to be this run's: it loaded or saved them.
         self._owns_rows = False
 
+    def exists(self) -> bool:
+        return self._index_path.exists()
+
     def save(self, snapshot: Snapshot) -> None:
         """Replace the checkpoint. If this fails, the old one stays."""
         previous = self._remove_unlisted()

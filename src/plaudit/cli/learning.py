@@ -1,0 +1,137 @@
+"""The subcommands that train."""
+
+import contextlib
+import re
+import statistics
+import textwrap
+from typing import TYPE_CHECKING, Annotated, Any
+
+from cyclopts import App, Parameter
+
+from plaudit.cli.arguments import EnvKwargs, Switch, parse_env_kwargs
+from plaudit.core.errors import UsageError
+from plaudit.core.options import RunOptions
+from plaudit.core.settings import Settings, to_json
+
+if TYPE_CHECKING:
+    from plaudit.training.results import Run
+
+# Settings are declared by the algorithms, which are slow to import, so their flags are gathered unread.
+Flags = Annotated[str, Parameter(allow_leading_hyphen=True, show=False)]
+FLAG = re.compile(r"--([A-Za-z][\w-]*)(?:=(.*))?", re.DOTALL)
+
+
+def train(
+    algorithm: str,
+    env: str,
+    /,
+    *flags: Flags,
+    out: str | None = None,
+    config: str | None = None,
+    env_kwargs: EnvKwargs = None,
+    quiet: Switch = False,
+) -> None:
+    """Train an algorithm on an environment.
+
+    Args:
+        algorithm: reinforce, reinforce-baseline, one-step-ac, q-ac, a2c, a3c, trpo, ppo, ppo-penalty, ddpg,
+            td3 or sac.
+        env: A Gymnasium id, module:Id-v0 or envpool:Id.
+        out: The run's folder. By default a new one in runs/.
+        config: A file of settings: YAML, TOML, JSON, a run's config.json, or RL Zoo's hyperparameters.
+        quiet: Show no progress.
+    """
+    settings = _settings(flags, env_kwargs)
+    from plaudit.storage.run_folder import RunFolder, fresh_folder
+    from plaudit.training.api import carry_out, make_plan
+
+    plan = make_plan(algorithm, env, config, settings)
+    path = fresh_folder("runs", f"{plan.algorithm.name}-{plan.source.name}") if out is None else out
+    folder = RunFolder(path)
+    try:
+        _report(carry_out(plan, folder, None, quiet), folder.path, plan.options.target)
+    finally:
+        if out is None:
+            with contextlib.suppress(OSError):
+                folder.path.rmdir()  # succeeds only if the run never began
+
+
+def resume(folder: str, /, *flags: Flags, steps: str | None = None, quiet: Switch = False) -> None:
+    """Go on with a run from its last checkpoint.
+
+    Options that do not change what is learnt, such as --save-every and --n-workers, may be set anew.
+
+    Args:
+        folder: The run's folder.
+        steps: A new total, to extend the run. Schedules stretch to it.
+        quiet: Show no progress.
+    """
+    settings = _settings(flags, None) | ({} if steps is None else {"steps": steps})
+    from plaudit.storage.run_folder import RunFolder
+    from plaudit.training import api
+
+    result = api.resume(folder, quiet=quiet, **settings)
+    _report(result, folder, RunFolder(folder).read_config()["run"]["target"])
+
+
+def show_training_help(app: App, arguments: list[str]) -> int:
+    app.help_print(["train"])
+    print(_describe("Options of any run", RunOptions, "env_kwargs"))
+    if arguments[0].startswith("-"):
+        print("For an algorithm's own settings, such as --gamma: plaudit train ALGORITHM --help")
+    else:
+        from plaudit.algorithms import algorithm_named
+        from plaudit.policies.architecture import CODE_SETTINGS
+
+        kind = algorithm_named(arguments[0])
+        print(_describe(f"Settings of {kind.name} (a preset may change the defaults)", kind, *CODE_SETTINGS))
+    return 0
+
+
+def _describe(title: str, kind: type[Settings], *hidden: str) -> str:
+    lines = [f"{title}:"]
+    for name, declared in kind.declarations().items():
+        if name not in hidden:
+            default = to_json(declared.default)
+            default = ",".join(map(str, default)) if isinstance(default, list) else str(default).lower()
+            text = f"{declared.help} [{default or 'none'}]"
+            flag = f"  --{name.replace('_', '-')}  "
+            lines.append(textwrap.fill(text, 100, initial_indent=f"{flag:30}", subsequent_indent=" " * 30))
+    return "\n".join(lines) + "\n"
+
+
+def _settings(flags: tuple[str, ...], env_kwargs: list[str] | None) -> dict[str, Any]:
+    """`--name value...` as {name: value}. A bare `--name` is true, and `--no-name` false."""
+    values: dict[str, list[str]] = {}
+    for token in flags:
+        if flag := FLAG.fullmatch(token):
+            name = flag[1].lower().replace("-", "_")
+            if name in values:
+                raise UsageError(f"--{flag[1]} is given twice. Give it once.")
+            values[name] = [] if flag[2] is None else [flag[2]]
+        elif values:
+            values[name].append(token)
+        else:
+            raise UsageError(f"{token!r} was not expected. A setting is given as --name value.")
+    settings: dict[str, Any] = {"env_kwargs": parse_env_kwargs(env_kwargs)} if env_kwargs else {}
+    for name, given in values.items():
+        if given:
+            settings[name] = given[0] if len(given) == 1 else given
+        else:
+            settings[name.removeprefix("no_")] = not name.startswith("no_")
+    return settings
+
+
+def _report(result: "Run | list[Run]", folder: Any, target: float | None) -> None:
+    runs = result if isinstance(result, list) else [result]
+    for run in runs:
+        line = f"seed {run.seed}: {run.steps:,} steps in {run.seconds:.1f} s"
+        if run.evaluation:
+            line += f"; {run.evaluation}"
+        if target is not None:
+            line += f"; target {target:g} {'reached' if run.reached_target else 'not reached'}"
+        print(line)
+    means = [run.evaluation.mean for run in runs if run.evaluation]
+    if len(means) > 1:
+        print(f"median of {len(means)} seeds: {statistics.median(means):.5g}")
+    print(f"saved in {folder}")

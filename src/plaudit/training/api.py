@@ -1,0 +1,171 @@
+"""`train` and `resume`."""
+
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from typing import Any, TypeAlias, overload
+
+from plaudit.algorithms import ALGORITHMS, Algorithm
+from plaudit.core.errors import UsageError, import_extra
+from plaudit.core.options import RunOptions
+from plaudit.policies.architecture import CODE_SETTINGS
+from plaudit.runners.choice import check_memory, open_runner
+from plaudit.runners.process_tuning import tune_jax
+from plaudit.storage.checkpoints import Checkpoints
+from plaudit.storage.run_folder import RunFolder
+from plaudit.storage.versions import damaged
+from plaudit.training.driver import Driver
+from plaudit.training.plan import Plan, algorithm_class, resolve
+from plaudit.training.results import Callback, Run
+from plaudit.training.signals import deferred_signals
+
+PathLike: TypeAlias = str | os.PathLike[str]
+AlgorithmLike: TypeAlias = str | Algorithm | type[Algorithm]
+Callbacks: TypeAlias = Callback | Sequence[Callback] | None
+
+
+@overload
+def train(
+    algorithm: AlgorithmLike, env: Any, *, seeds: int | Sequence[int], **settings: Any
+) -> list[Run]: ...
+@overload
+def train(algorithm: AlgorithmLike, env: Any, **settings: Any) -> Run: ...
+def train(
+    algorithm: AlgorithmLike,
+    env: Any,
+    *,
+    out: PathLike | None = None,
+    config: PathLike | None = None,
+    callback: Callbacks = None,
+    quiet: bool = False,
+    **settings: Any,
+) -> Run | list[Run]:
+    """Train an algorithm on an environment.
+
+    Args:
+        algorithm: A name such as "ppo", or an object such as `plaudit.PPO(gamma=0.98)`.
+        env: A Gymnasium id, a function that makes an environment, an environment or vector environment,
+            "envpool:Id", or a JAX environment.
+        out: A folder for the run. Without one nothing is written.
+        config: A file of settings. Keywords outrank it, and it outranks a preset.
+        callback: One function or several, each called with a `Progress` for every row of metrics.
+        quiet: Show no progress.
+        **settings: The run's (`steps`, `seed`, `seeds`, `target`, ...) and the algorithm's (`gamma`, ...).
+
+    Returns:
+        The run; with `seeds`, a list of runs.
+    """
+    plan = make_plan(algorithm, env, config, settings)
+    return carry_out(plan, None if out is None else RunFolder(out), callback, quiet)
+
+
+def resume(
+    folder: PathLike,
+    env: Any = None,
+    *,
+    steps: int | None = None,
+    algorithm: AlgorithmLike | None = None,
+    callback: Callbacks = None,
+    quiet: bool = False,
+    **settings: Any,
+) -> Run | list[Run]:
+    """Go on with a run from its last checkpoint.
+
+    `steps` sets a new total, to which schedules stretch, and lifts a `target` unless one is given again.
+    A folder holds no code, so pass again an `env`, `algorithm`, `network` or `encoder` of your own.
+    Options that don't change what is learnt, such as `save_every` and `n_workers`, may be set anew.
+    """
+    tune_jax()
+    run_folder = RunFolder(folder)
+    with closing(run_folder):
+        config = run_folder.open()
+        plan = _plan_again(
+            run_folder, config, env, algorithm, settings | ({} if steps is None else {"steps": steps})
+        )
+        return carry_out(plan, run_folder, callback, quiet, is_new=False)
+
+
+def make_plan(algorithm: AlgorithmLike, env: Any, config: PathLike | None, settings: dict[str, Any]) -> Plan:
+    tune_jax()
+    from_file = {}
+    if config is not None:
+        from plaudit.storage.settings_file import read_settings_file  # YAML is slow to import
+
+        from_file = read_settings_file(config, env if isinstance(env, str) else None)
+        # The arguments outrank these two, as they do everything in a file.
+        from_file = {name: value for name, value in from_file.items() if name not in ("algorithm", "env")}
+    return resolve(algorithm, env, from_file, settings)
+
+
+def carry_out(
+    plan: Plan, folder: RunFolder | None, callback: Callbacks, quiet: bool, is_new: bool = True
+) -> Run | list[Run]:
+    callbacks = list(callback) if isinstance(callback, Sequence) else [] if callback is None else [callback]
+    if not all(map(callable, callbacks)):
+        raise UsageError(f"callback must be a function of one Progress, or a list of them; got {callback!r}.")
+    if plan.options.tensorboard:
+        import_extra("tensorboardX", "tensorboard")
+        if folder is None:
+            raise UsageError("tensorboard writes into the run's folder. Give one with out=.")
+    if plan.eval_episodes:
+        plan.evaluation_source  # noqa: B018 - copied now, before training has stepped it
+    check_memory(plan.job)
+
+    with deferred_signals() as signals, ExitStack() as stack:
+        # The runner comes first, so that a job which cannot start leaves no folder behind.
+        runner = stack.enter_context(closing(open_runner(plan.job)))
+        if folder and is_new:
+            stack.enter_context(closing(folder)).create(plan.config())
+        elif folder:
+            folder.write_config(plan.config())
+        runs = Driver(plan, runner, folder, callbacks, quiet, signals).run()
+    return runs[0] if plan.options.seeds is None else runs
+
+
+def _plan_again(
+    folder: RunFolder, config: dict[str, Any], env: Any, algorithm: Any, changes: dict[str, Any]
+) -> Plan:
+    try:
+        name, stored_env, stored = config["algorithm"], config["env"], {**config["run"], **config["settings"]}
+    except (KeyError, TypeError) as error:
+        raise damaged(folder.config, f"it lacks {error}") from None
+    if config.get("part_of_run"):
+        raise UsageError(
+            f"{folder.path} is one seed of a larger run. Resume that: {folder.path.resolve().parent}"
+        )
+    changeable = RunOptions.declarations().keys() - {"seed", "seeds", "preset", "start_from", "ignore_keys"}
+    if fixed := changes.keys() - changeable - set(CODE_SETTINGS):
+        raise UsageError(
+            f"A resumed run cannot change {', '.join(sorted(fixed))}. It can change {', '.join(sorted(changeable))}. "
+            f"For the rest, begin a new run with start_from={str(folder.path)!r}."
+        )
+    if isinstance(algorithm, Algorithm):
+        changes = {key: value for key, value in algorithm.given.items() if key in CODE_SETTINGS} | changes
+    lacking = [key for key in CODE_SETTINGS if stored.get(key) and key not in changes]
+    lacking += ["env"] * (env is None and stored_env is None) + ["algorithm"] * (
+        algorithm is None and name not in ALGORITHMS
+    )
+    if lacking:
+        raise UsageError(
+            f"The run in {folder.path} was made with code of your own, which a folder does not hold. Pass it "
+            f"again from Python: plaudit.resume({str(folder.path)!r}{''.join(f', {key}=...' for key in lacking)})"
+        )
+    kind = algorithm_class(algorithm or name)
+    if kind.name != name:
+        raise UsageError(
+            f"The run in {folder.path} is {name}'s, not {kind.name}'s. Pass the algorithm it began with."
+        )
+
+    if "steps" in changes:
+        if (steps := RunOptions(steps=changes["steps"]).steps) < stored["steps"]:
+            raise UsageError(
+                f"steps is the new total, so it must be at least {stored['steps']:,}; got {steps:,}."
+            )
+        stored["target"] = None if steps > stored["steps"] else stored["target"]
+    if env is not None and not isinstance(env, str) and stored_env is not None:
+        stored["env_kwargs"] = None  # they were the id's
+    # The stored settings have the preset in them, and a checkpoint has the starting policy.
+    stored["preset"] = None
+    if Checkpoints(folder.checkpoint).exists():
+        stored["start_from"] = None
+    return resolve(kind, stored_env if env is None else env, stored, changes)

@@ -1,0 +1,19 @@
+"""Tuned settings for known environments: a TOML file for each algorithm, with a table for each group of ids."""
+
+import tomllib
+from importlib.resources import files
+from typing import Any
+
+ATARI = "atari"  # stands for every ALE id
+
+
+def find_preset(algorithm: str, env_id: str | None, is_atari: bool) -> tuple[str | None, dict[str, Any]]:
+    """The preset's name and settings, or (None, {})."""
+    file = files(__package__) / f"{algorithm}.toml"
+    if env_id is None or not file.is_file():
+        return None, {}
+    wanted = ATARI if is_atari else env_id.rpartition(":")[2].rpartition("-v")[0]
+    for name, settings in tomllib.loads(file.read_text(encoding="utf-8")).items():
+        if wanted in settings.pop("envs", [name]):
+            return name, settings
+    return None, {}
