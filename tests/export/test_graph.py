@@ -152,9 +152,7 @@ def test_moving_values(dtype):
 
 
 def test_lookups_by_the_input():
-    assert_exports(
-        lambda x: (jax.nn.one_hot(x % 4, 4), jnp.asarray(weights(7, 3))[x % 9 - 2]), (2,), np.int32
-    )
+    assert_exports(lambda x: (jax.nn.one_hot(x % 4, 4), jnp.asarray(weights(7, 3))[x % 9 - 2]), (2,), np.int32)
 
 
 def test_products():
@@ -170,9 +168,7 @@ def test_products():
     assert_exports(function, (3, 4))
 
 
-@pytest.mark.parametrize(
-    "layout", [("NHWC", "HWIO", "NHWC"), ("NCHW", "OIHW", "NCHW"), ("NCHW", "HWIO", "NHWC")]
-)
+@pytest.mark.parametrize("layout", [("NHWC", "HWIO", "NHWC"), ("NCHW", "OIHW", "NCHW"), ("NCHW", "HWIO", "NHWC")])
 def test_convolutions(layout):
     kernel = weights(*({"H": 3, "W": 2, "I": 2, "O": 4}[axis] for axis in layout[1]))
 

@@ -34,9 +34,7 @@ def test_a_run_is_never_overwritten(tmp_path):
     assert RunFolder(tmp_path).open() == STORED
 
 
-@pytest.mark.parametrize(
-    "name", ["metrics.csv", "policy.safetensors", "best.safetensors", "checkpoint", "seed-0"]
-)
+@pytest.mark.parametrize("name", ["metrics.csv", "policy.safetensors", "best.safetensors", "checkpoint", "seed-0"])
 def test_files_that_a_run_would_overwrite_are_refused(tmp_path, name):
     (tmp_path / name).write_text("mine")
     with pytest.raises(FileError, match=f"{name}.*another folder"):
@@ -115,9 +113,7 @@ def test_the_lock_dies_with_its_process_although_children_live(tmp_path, start_p
 def test_racers_get_a_fresh_folder_each(tmp_path):
     with ThreadPoolExecutor(8) as pool:
         folders = list(pool.map(lambda _: fresh_folder(tmp_path / "runs", "ppo-CartPole-v1"), range(8)))
-    assert {folder.name for folder in folders} == {"ppo-CartPole-v1"} | {
-        f"ppo-CartPole-v1-{n}" for n in range(2, 9)
-    }
+    assert {folder.name for folder in folders} == {"ppo-CartPole-v1"} | {f"ppo-CartPole-v1-{n}" for n in range(2, 9)}
     RunFolder(folders[0]).create(CONFIG)
 
 

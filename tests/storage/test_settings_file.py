@@ -207,9 +207,7 @@ def test_zoo_lines_in_an_entry_or_alone(read, line, settings):
     assert read(line) == settings
 
 
-@pytest.mark.parametrize(
-    "code", ["dict(net_arch=open({!r}, 'w'))", "open({!r}, 'w').name", "dict(**{!r})", "dict("]
-)
+@pytest.mark.parametrize("code", ["dict(net_arch=open({!r}, 'w'))", "open({!r}, 'w').name", "dict(**{!r})", "dict("])
 def test_code_is_never_run(read, tmp_path, code):
     with pytest.raises(UsageError, match="policy_kwargs is not plain data"):
         read("policy_kwargs: " + json.dumps(code.format(str(tmp_path / "ran"))))

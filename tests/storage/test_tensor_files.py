@@ -128,8 +128,6 @@ def test_permissions_follow_the_umask(path):
 
 def test_the_file_is_synced_before_it_appears_and_its_folder_after(tmp_path, monkeypatch):
     path, syncs = tmp_path / "file", []
-    monkeypatch.setattr(
-        os, "fsync", lambda fd: syncs.append((stat.S_ISDIR(os.fstat(fd).st_mode), path.exists()))
-    )
+    monkeypatch.setattr(os, "fsync", lambda fd: syncs.append((stat.S_ISDIR(os.fstat(fd).st_mode), path.exists())))
     atomic_write(path, b"contents")
     assert syncs == [(False, False), (True, True)]

@@ -56,9 +56,7 @@ def to_onnx(
         builder.nodes, "policy", _describe(arguments), _describe(outputs), builder.initialisers
     )
     opsets = [onnx.helper.make_opsetid("", OPSET)]
-    model = onnx.helper.make_model(
-        graph, ir_version=IR_VERSION, opset_imports=opsets, producer_name="plaudit"
-    )
+    model = onnx.helper.make_model(graph, ir_version=IR_VERSION, opset_imports=opsets, producer_name="plaudit")
     onnx.helper.set_model_props(model, dict(metadata))
     onnx.checker.check_model(model, full_check=True)
     return model

@@ -27,9 +27,7 @@ def dot(
 
     left = as_matrices(left, left_shared, left_summed, summed_last=True)
     right = as_matrices(right, right_shared, right_summed, summed_last=False)
-    return builder.reshape(
-        builder.op("MatMul", left, right, shape=(*left.shape[:-1], right.shape[-1])), shape
-    )
+    return builder.reshape(builder.op("MatMul", left, right, shape=(*left.shape[:-1], right.shape[-1])), shape)
 
 
 def convolve(builder: Builder, shape: Shape, x: Value, kernel: Value, **parameters: Any) -> Value:

@@ -82,9 +82,7 @@ def pad(builder: Builder, shape: Shape, x: Value, filler: Value, *, padding_conf
     before, after, between = zip(*padding_config, strict=True)
     if any(between):
         raise UnsupportedError("with padding between elements")
-    return builder.op(
-        "Pad", builder.widen(x), builder.lengths(before + after), builder.widen(filler), shape=shape
-    )
+    return builder.op("Pad", builder.widen(x), builder.lengths(before + after), builder.widen(filler), shape=shape)
 
 
 def gather(
@@ -111,9 +109,7 @@ def gather(
     ):
         raise UnsupportedError("with indices for several axes at once")
     indices = _clamp(builder, builder.reshape(indices, positions), [x.shape[axis] - 1])
-    taken = builder.op(
-        "Gather", x, indices, axis=axis, shape=(*x.shape[:axis], *positions, *x.shape[axis + 1 :])
-    )
+    taken = builder.op("Gather", x, indices, axis=axis, shape=(*x.shape[:axis], *positions, *x.shape[axis + 1 :]))
     # ONNX puts the axes of the indices where the indexed axis was; JAX puts them wherever no other goes.
     others = dimension_numbers.offset_dims
     places = [*others[:axis], *(place for place in range(len(shape)) if place not in others), *others[axis:]]
@@ -122,9 +118,7 @@ def gather(
 
 def iota(builder: Builder, shape: Shape, /, *, dimension: int, **_: Any) -> Value:
     length = length_as_value(builder, (), dim=shape[dimension])
-    counts = builder.op(
-        "Range", np.array(0, np.int64), length, np.array(1, np.int64), shape=(shape[dimension],)
-    )
+    counts = builder.op("Range", np.array(0, np.int64), length, np.array(1, np.int64), shape=(shape[dimension],))
     return broadcast(builder, shape, counts, broadcast_dimensions=(dimension,))
 
 

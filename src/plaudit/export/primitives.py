@@ -16,9 +16,7 @@ Rule: TypeAlias = Callable[..., Any]
 
 
 def _arithmetic(op_type: str, **attributes: Any) -> Rule:
-    return lambda builder, shape, *operands, **_: builder.op(
-        op_type, *map(builder.widen, operands), **attributes
-    )
+    return lambda builder, shape, *operands, **_: builder.op(op_type, *map(builder.widen, operands), **attributes)
 
 
 def _comparison(op_type: str) -> Rule:

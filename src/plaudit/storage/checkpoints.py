@@ -95,9 +95,7 @@ class Checkpoints:
         layout: Layout = {name: [array.dtype.name, list(array.shape)] for name, array in ring.arrays.items()}
         capacity, written = _capacity(layout), int(ring.written)
         oldest = max(0, written - capacity)
-        most_rows = max(
-            1, min(capacity // FEWEST_SEGMENTS, LARGEST_SEGMENT_BYTES * capacity // _bytes(layout))
-        )
+        most_rows = max(1, min(capacity // FEWEST_SEGMENTS, LARGEST_SEGMENT_BYTES * capacity // _bytes(layout)))
 
         segments = []
         if stored and stored.layout == layout and stored.written <= written:

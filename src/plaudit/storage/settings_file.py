@@ -42,9 +42,7 @@ def _parse(path: Path) -> dict[str, Any]:
     except (yaml.YAMLError, ValueError, LookupError, RecursionError) as error:
         raise FileError(f"{path} is not valid {path.suffix[1:].upper()}. Correct this: {error}") from error
     if not document or not isinstance(document, dict):
-        raise UsageError(
-            "it holds no names with values. In YAML, write one on each line, as in 'gamma: 0.98'."
-        )
+        raise UsageError("it holds no names with values. In YAML, write one on each line, as in 'gamma: 0.98'.")
     return document
 
 
@@ -57,9 +55,7 @@ def _from_run_config(path: Path, config: dict[str, Any]) -> dict[str, Any]:
 
 
 def _by_name(settings: dict[str, Any]) -> dict[str, Any]:
-    return _unique(
-        (re.sub(r"[-\s]+", "_", key.strip("- ").lower()), value) for key, value in settings.items()
-    )
+    return _unique((re.sub(r"[-\s]+", "_", key.strip("- ").lower()), value) for key, value in settings.items())
 
 
 def _unique(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:

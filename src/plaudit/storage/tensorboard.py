@@ -29,9 +29,7 @@ class TensorBoardLog:
 
     def write(self, step: int, row: Mapping[str, Any]) -> None:
         """Log a row. None is left out."""
-        values = [
-            {"tag": tag, "simple_value": float(value)} for tag, value in row.items() if value is not None
-        ]
+        values = [{"tag": tag, "simple_value": float(value)} for tag, value in row.items() if value is not None]
         self._add(step, summary={"value": values})
 
     def close(self) -> None:

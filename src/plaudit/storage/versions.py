@@ -21,6 +21,5 @@ def check_version(path: Path, version: object) -> None:
 def damaged(path: Path, reason: object) -> FileError:
     """The error for a file that is not as plaudit wrote it."""
     return FileError(
-        f"{path} is damaged, or was not written by plaudit ({reason}). "
-        "Check the path, or restore the file from a copy."
+        f"{path} is damaged, or was not written by plaudit ({reason}). Check the path, or restore the file from a copy."
     )

@@ -130,9 +130,7 @@ def _translate_one(key: str, value: Any, env_id: str | None) -> Settings | None:
         case "policy_kwargs.net_arch", _:
             return _translate_layers(value)
     if key in CHOICES:
-        return next(
-            (settings for choice, settings in CHOICES[key] if _folded(choice) == _folded(value)), None
-        )
+        return next((settings for choice, settings in CHOICES[key] if _folded(choice) == _folded(value)), None)
     if key in RENAMED:
         return {RENAMED[key]: value}
     return None if key.startswith(("policy_kwargs.", "normalize.")) else {key: value}
