@@ -28,9 +28,7 @@ def summarise(name, workload, samples):
 def format_row(row):
     if "median" not in row:
         return LINE.format(row["workload"], row["library"], "failed", *[""] * 5).rstrip()
-    returns = [
-        f"{measurement['return']:.0f}" for measurement in row["measurements"] if "return" in measurement
-    ]
+    returns = [f"{measurement['return']:.0f}" for measurement in row["measurements"] if "return" in measurement]
     return LINE.format(
         row["workload"],
         row["library"],

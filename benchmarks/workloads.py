@@ -42,9 +42,7 @@ TRPO = ON_POLICY | {
     "cg_max_steps": 15,
 }
 
-ZOO_CARTPOLE = ppo(
-    8, 32, 20, 256, gamma=0.98, gae_lambda=0.8, learning_rate="lin_0.001", clip_range="lin_0.2"
-)
+ZOO_CARTPOLE = ppo(8, 32, 20, 256, gamma=0.98, gae_lambda=0.8, learning_rate="lin_0.001", clip_range="lin_0.2")
 ZOO_PENDULUM = off_policy(256, 256, learning_rate=1e-3, learning_starts=100, buffer_size=1_000_000)
 RACE = {"kind": "race", "variants": {"cold cache": {"cold_cache": True}}}
 
@@ -74,12 +72,8 @@ WORKLOADS = {
     # Each kind of input.
     "ppo-dict": Workload("ppo", "environments:DictCartPole-v0", SMALL_PPO, SB3, interval=5120),
     "ppo-masks": Workload("ppo", "Taxi-v4", SMALL_PPO, SB3, interval=5120),
-    "ppo-lstm": Workload(
-        "ppo", CARTPOLE, ppo(8, 64, 4, 128, recurrent="lstm", memory_size=64), SB3, interval=5120
-    ),
-    "ppo-pixels": Workload(
-        "ppo", "ALE/Pong-v5", ppo(8, 32, 4, 64, frame_stack=4), SB3, interval=256, large=True
-    ),
+    "ppo-lstm": Workload("ppo", CARTPOLE, ppo(8, 64, 4, 128, recurrent="lstm", memory_size=64), SB3, interval=5120),
+    "ppo-pixels": Workload("ppo", "ALE/Pong-v5", ppo(8, 32, 4, 64, frame_stack=4), SB3, interval=256, large=True),
     "ppo-lunarlander": Workload("ppo", "LunarLander-v3", ppo(16, 128, 4, 64), SB3, interval=4096),
     # How plaudit scales.
     "workers": Workload(

@@ -41,9 +41,7 @@ def time_training(job, out):
             stopwatch.read(sum(steps_by_seed.values()))
         return stopwatch.finished
 
-    train(
-        job, out, ENDLESS, seeds=job.seeds if job.seeds > 1 else None, log_every=job.interval, callback=on_row
-    )
+    train(job, out, ENDLESS, seeds=job.seeds if job.seeds > 1 else None, log_every=job.interval, callback=on_row)
 
 
 def time_predict(job, out):

@@ -90,9 +90,7 @@ def test_a_natively_vectorised_environment_works(open_envs):
     assert any(any(row[-2]) for row in play(envs, 60))
 
 
-@pytest.mark.parametrize(
-    "spoil", [lambda o, *rest: (o * np.nan, *rest), lambda o, r, *rest: (o, np.nan, *rest)]
-)
+@pytest.mark.parametrize("spoil", [lambda o, *rest: (o * np.nan, *rest), lambda o, r, *rest: (o, np.nan, *rest)])
 def test_a_fault_names_its_row(open_envs, spoil):
     envs = open_envs(wrapped([Counter, partial(Scripted, spoil)], AutoresetMode.NEXT_STEP), 2)
     with pytest.raises(EnvError, match=r"copy 1\), at step 2, gave a non-finite"):

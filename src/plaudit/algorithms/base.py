@@ -59,9 +59,7 @@ class Algorithm(Architecture):
         None, "The critic's step size, where it differs from learning_rate.", at_least=0
     )
     optimizer: Literal["adam", "rmsprop", "sgd"] = setting("adam", "The optimiser.")
-    max_grad_norm: float | None = setting(
-        0.5, "Each network's gradient is scaled down to this norm.", above=0
-    )
+    max_grad_norm: float | None = setting(0.5, "Each network's gradient is scaled down to this norm.", above=0)
     normalize_rewards: bool = setting(True, "Divide rewards by the running size of the discounted return.")
     clip_rewards: bool = setting(False, "Learn from the sign of each reward, as is usual for Atari.")
     noise_correlation: float | None = setting(
@@ -127,18 +125,14 @@ class Algorithm(Architecture):
     def descend(self, trainee: Trainee, gradient: Tree, rate: Any) -> Trainee:
         """One step of the optimiser, down the gradient."""
         direction, optimizer = self._optimizer().update(gradient, trainee.optimizer)
-        return Trainee(
-            jax.tree.map(lambda old, step: old - rate * step, trainee.network, direction), optimizer
-        )
+        return Trainee(jax.tree.map(lambda old, step: old - rate * step, trainee.network, direction), optimizer)
 
     @property
     def critic_rate(self) -> Any:
         return self.learning_rate if self.critic_learning_rate is None else self.critic_learning_rate
 
     def _optimizer(self) -> optax.GradientTransformation:
-        clipping = (
-            optax.identity() if self.max_grad_norm is None else optax.clip_by_global_norm(self.max_grad_norm)
-        )
+        clipping = optax.identity() if self.max_grad_norm is None else optax.clip_by_global_norm(self.max_grad_norm)
         scalings = {
             "adam": optax.scale_by_adam(),
             "rmsprop": optax.scale_by_rms(0.99, 1e-5, eps_in_sqrt=False, bias_correction=True),

@@ -45,9 +45,7 @@ class DDPG(OffPolicy):
     def init(self, spaces: Spaces, rng: np.random.Generator) -> State:
         actor = self.make_actor(spaces, rng, "deterministic")
         critic = self.make_q_critic(spaces, rng, self.n_critics)
-        return State(
-            self.trainee(actor), self.trainee(critic), Targets(actor, critic, np.zeros((), np.int32))
-        )
+        return State(self.trainee(actor), self.trainee(critic), Targets(actor, critic, np.zeros((), np.int32)))
 
     def update(self, state: State, batch: Batch, key: Key) -> tuple[State, Metrics]:
         targets: Targets = state.extra

@@ -35,29 +35,17 @@ class OffPolicy(Algorithm):
         at_most=10**9,
     )
     batch_size: int = setting(256, "Transitions in each update.", at_least=1, at_most=10_000_000)
-    learning_starts: int = setting(
-        500, "Steps of random actions before the first update.", at_least=0, at_most=10**9
-    )
-    train_freq: int = setting(
-        1, "Steps of each environment between rounds of updates.", at_least=1, at_most=10**7
-    )
-    gradient_steps: int = setting(
-        1, "Updates in each round; -1 for one a transition.", at_least=-1, at_most=10**7
-    )
+    learning_starts: int = setting(500, "Steps of random actions before the first update.", at_least=0, at_most=10**9)
+    train_freq: int = setting(1, "Steps of each environment between rounds of updates.", at_least=1, at_most=10**7)
+    gradient_steps: int = setting(1, "Updates in each round; -1 for one a transition.", at_least=-1, at_most=10**7)
     n_steps: int = setting(1, "n of the n-step return.", at_least=1, at_most=100)
-    tau: float = setting(
-        0.02, "τ: how far the targets move toward the networks at each update.", above=0, at_most=1
-    )
-    sequence_length: int = setting(
-        16, "Steps through which a recurrent network's gradient flows.", at_least=1
-    )
+    tau: float = setting(0.02, "τ: how far the targets move toward the networks at each update.", above=0, at_most=1)
+    sequence_length: int = setting(16, "Steps through which a recurrent network's gradient flows.", at_least=1)
     burn_in: int = setting(8, "Steps before each sequence that only warm its memory up.", at_least=0)
 
     def experience(self) -> Replay:
         if self.gradient_steps == 0:
-            raise UsageError(
-                "gradient_steps=0 would never learn. Use at least 1, or -1 for one a transition."
-            )
+            raise UsageError("gradient_steps=0 would never learn. Use at least 1, or -1 for one a transition.")
         return Replay(
             self.buffer_size,
             self.batch_size,

@@ -28,9 +28,7 @@ class OneStepAC(PolicyGradient):
 
     learning_rate = 3e-4
     critic_learning_rate = 1e-3
-    trace_decay: float | None = setting(
-        None, "λ of the eligibility traces; none for no traces.", at_least=0, at_most=1
-    )
+    trace_decay: float | None = setting(None, "λ of the eligibility traces; none for no traces.", at_least=0, at_most=1)
     discount_gradient: bool = setting(False, "Weigh step t by γ^t, as the textbook's theorem does.")
 
     def experience(self) -> Rollouts:
@@ -63,9 +61,7 @@ class OneStepAC(PolicyGradient):
             """For one environment: the sum whose gradient is γ^t ∇log π(a|s) and ∇v(s)."""
             observation, action, emphasis = jax.tree.map(lambda leaf: leaf[:, None], step)
             actor, critic = networks
-            return (
-                emphasis * actor(observation).log_prob(action) + 2 * self.vf_coef * critic(observation)
-            ).sum()
+            return (emphasis * actor(observation).log_prob(action) + 2 * self.vf_coef * critic(observation)).sum()
 
         def entropy_of(networks: Any) -> Array:
             return batch.mean(networks[0](batch.observation).entropy())
@@ -77,9 +73,7 @@ class OneStepAC(PolicyGradient):
         deltas, targets = self.td_errors(state, batch)
         entropy, bonus = jax.value_and_grad(entropy_of)(_networks(state))
         credit = batch.weigh(deltas)[0] / self.n_envs
-        gradient = jax.tree.map(
-            lambda z, h: -(jnp.tensordot(credit, z, 1) + self.ent_coef * h), traces, bonus
-        )
+        gradient = jax.tree.map(lambda z, h: -(jnp.tensordot(credit, z, 1) + self.ent_coef * h), traces, bonus)
 
         traces = jax.tree.map(lambda z: where_rows((batch.terminated | batch.truncated)[0], 0, z), traces)
         return self.apply(state, gradient)._replace(extra=traces), {

@@ -28,9 +28,7 @@ class OnPolicy(Algorithm):
         at_least=0,
     )
     normalize_advantage: bool = setting(False, "Standardise the advantages of each batch.")
-    log_std_init: float = setting(
-        -0.5, "The first log deviation of continuous actions.", at_least=-20, at_most=5
-    )
+    log_std_init: float = setting(-0.5, "The first log deviation of continuous actions.", at_least=-20, at_most=5)
 
     def init(self, spaces: Spaces, rng: np.random.Generator) -> State:
         actor = self.make_actor(spaces, rng, log_std=self.log_std_init)
@@ -50,9 +48,7 @@ class OnPolicy(Algorithm):
 
     def prepared(self, advantages: Array, batch: Batch) -> Array:
         """Advantages ready for an objective: standardised if that is asked for, and 0 for padding."""
-        return batch.weigh(
-            maths.standardize(advantages, batch.valid) if self.normalize_advantage else advantages
-        )
+        return batch.weigh(maths.standardize(advantages, batch.valid) if self.normalize_advantage else advantages)
 
 
 class PolicyGradient(OnPolicy):

@@ -36,9 +36,7 @@ class PPO(Surrogate):
             return maths.cpi_objective(new.ratio, new.advantages)
         return maths.clip_objective(new.ratio, new.advantages, self.clip_range)
 
-    def fit_actor(
-        self, actor: Trainee, evidence: Evidence, valid: Array | None, key: Key
-    ) -> tuple[Trainee, Metrics]:
+    def fit_actor(self, actor: Trainee, evidence: Evidence, valid: Array | None, key: Key) -> tuple[Trainee, Metrics]:
         limit = USUAL_CLIP_RANGE if self.clip_range is None else self.clip_range
 
         def step(
@@ -71,9 +69,7 @@ class PPOPenalty(PPO):
     withheld = ("clip_range",)
 
     beta: float = setting(1.0, "β: the weight of the KL penalty, at first or throughout.", at_least=0)
-    adaptive_kl: float | None = setting(
-        0.01, "The KL divergence that β adapts to; none keeps β fixed.", above=0
-    )
+    adaptive_kl: float | None = setting(0.01, "The KL divergence that β adapts to; none keeps β fixed.", above=0)
 
     def init(self, spaces: Spaces, rng: np.random.Generator) -> State:
         return super().init(spaces, rng)._replace(extra=np.array(self.beta, np.float32))

@@ -42,9 +42,7 @@ class QAC(PolicyGradient):
         # a′ is the action taken next. Where the batch or the episode stops first, it is the one that would be.
         drawn = actor(batch.next_observation).sample(actor.codec.noise(key, batch.reward.shape))
         stops = batch.truncated.at[-1].set(True)
-        next_action = jax.tree.map(
-            lambda new, old: where_rows(stops, new, jnp.roll(old, -1, 0)), drawn, batch.action
-        )
+        next_action = jax.tree.map(lambda new, old: where_rows(stops, new, jnp.roll(old, -1, 0)), drawn, batch.action)
         targets = batch.reward + batch.discount * critic(batch.next_observation, next_action)[0]
 
         q = self.estimates(critic, batch)

@@ -56,13 +56,9 @@ class SAC(OffPolicy):
         noises = state.actor.network.codec.noise(key, (2, *batch.reward.shape))
         noise, next_noise = zip(*noises, strict=True)
 
-        def soft_value(
-            actor: Actor, critic: QCritic, observation: Inputs, noise: Parts
-        ) -> tuple[Array, Joint]:
+        def soft_value(actor: Actor, critic: QCritic, observation: Inputs, noise: Parts) -> tuple[Array, Joint]:
             policy = actor(observation)
-            return critic.expected(observation, policy, policy.sample(noise)) + alpha * _entropy(
-                policy, noise
-            ), policy
+            return critic.expected(observation, policy, policy.sample(noise)) + alpha * _entropy(policy, noise), policy
 
         next_values, _ = soft_value(state.actor.network, target, batch.next_observation, next_noise)
         critic, metrics = self.fit_critic(state.critic, batch, next_values)
@@ -85,18 +81,14 @@ class SAC(OffPolicy):
         return state_value(state.actor.network, state.critic_network, observation)
 
     def inert(self, spaces: Spaces) -> dict[str, str]:
-        names = (
-            () if self.ent_coef == "auto" else ("ent_coef_init", "ent_coef_learning_rate", "target_entropy")
-        )
+        names = () if self.ent_coef == "auto" else ("ent_coef_init", "ent_coef_learning_rate", "target_entropy")
         return super().inert(spaces) | dict.fromkeys(names, "ent_coef is fixed")
 
     def _target_entropy(self, policy: Joint) -> Array:
         if not isinstance(self.target_entropy, str):
             return self.target_entropy
         return sum(
-            DISCRETE_ENTROPY_SHARE * part.evened().entropy()
-            if isinstance(part, Categorical)
-            else -part.mean.shape[-1]
+            DISCRETE_ENTROPY_SHARE * part.evened().entropy() if isinstance(part, Categorical) else -part.mean.shape[-1]
             for part in policy.parts
         )
 

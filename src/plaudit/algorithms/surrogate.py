@@ -42,9 +42,7 @@ class Evidence(NamedTuple):
         policy = actor(self.observation)
         log_ratio = policy.log_prob(self.action) - self.old_policy.log_prob(self.action)
         measures = log_ratio, self.advantages, self.old_policy.kl(policy), policy.entropy()
-        log_ratio, *others = (
-            measures if valid is None else (jnp.where(valid, measure, 0) for measure in measures)
-        )
+        log_ratio, *others = measures if valid is None else (jnp.where(valid, measure, 0) for measure in measures)
         return Comparison(jnp.exp(log_ratio), *others)
 
 
@@ -54,15 +52,11 @@ class Surrogate(OnPolicy):
     independent_parts = True
 
     normalize_advantage = True
-    n_steps: int = setting(
-        128, "T: steps of each environment between updates.", at_least=1, at_most=10_000_000
-    )
+    n_steps: int = setting(128, "T: steps of each environment between updates.", at_least=1, at_most=10_000_000)
     n_epochs: int = setting(10, "K: passes over each rollout.", at_least=1, at_most=10_000)
     batch_size: int = setting(128, "M: transitions in a minibatch, at most n_envs × n_steps.", at_least=1)
     gae_lambda: float = setting(0.95, "λ of GAE. 1 is the standard n-step estimator.", at_least=0, at_most=1)
-    sequence_length: int = setting(
-        16, "Steps through which a recurrent network's gradient flows.", at_least=1
-    )
+    sequence_length: int = setting(16, "Steps through which a recurrent network's gradient flows.", at_least=1)
 
     def experience(self) -> Rollouts:
         if self.n_steps % self._sequence_length:
@@ -93,17 +87,11 @@ class Surrogate(OnPolicy):
         metrics = metrics | {"value_loss": value_loss, "explained_variance": explained}
         return state._replace(actor=actor, critic=critic), metrics
 
-    def fit_actor(
-        self, actor: Trainee, evidence: Evidence, valid: Array | None, key: Key
-    ) -> tuple[Trainee, Metrics]:
+    def fit_actor(self, actor: Trainee, evidence: Evidence, valid: Array | None, key: Key) -> tuple[Trainee, Metrics]:
         raise NotImplementedError
 
-    def fit_critic(
-        self, critic: Trainee | None, batch: Batch, targets: Array, key: Key
-    ) -> tuple[Trainee, Array]:
-        def step(
-            critic: Trainee, minibatch: tuple[Inputs, Array], valid: Array | None
-        ) -> tuple[Trainee, Array]:
+    def fit_critic(self, critic: Trainee | None, batch: Batch, targets: Array, key: Key) -> tuple[Trainee, Array]:
+        def step(critic: Trainee, minibatch: tuple[Inputs, Array], valid: Array | None) -> tuple[Trainee, Array]:
             def loss(network: Critic) -> tuple[Array, Array]:
                 errors = network(minibatch[0]) - minibatch[1]
                 squared = jnp.mean(jnp.square(errors if valid is None else errors * valid))
@@ -115,9 +103,7 @@ class Surrogate(OnPolicy):
         fitted, losses = self.epochs(step, critic, (batch.observation, targets), batch.valid, key)
         return fitted, losses.mean()
 
-    def epochs(
-        self, step: MinibatchStep, carry: Tree, data: Tree, valid: Array | None, key: Key
-    ) -> tuple[Tree, Tree]:
+    def epochs(self, step: MinibatchStep, carry: Tree, data: Tree, valid: Array | None, key: Key) -> tuple[Tree, Tree]:
         """K epochs of `step`, over minibatches of M."""
         sizes = {
             "epochs": self.n_epochs,

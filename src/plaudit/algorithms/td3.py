@@ -17,9 +17,7 @@ class TD3(DDPG):
     name = "td3"
     n_critics = 2  # 1. The target takes the lower of two critics.
 
-    target_policy_noise: float = setting(
-        0.2, "The deviation of the noise on the target's action.", at_least=0
-    )
+    target_policy_noise: float = setting(0.2, "The deviation of the noise on the target's action.", at_least=0)
     target_noise_clip: float = setting(0.5, "The limit on that noise.", at_least=0)
     policy_delay: int = setting(2, "Updates of the critic for each of the actor.", at_least=1, at_most=10**6)
 
@@ -27,9 +25,7 @@ class TD3(DDPG):
         """2. The target's action is blurred, so that a narrow peak in Q counts for little."""
         limit = self.target_noise_clip
         return jax.tree.map(
-            lambda action, noise: jnp.clip(
-                action + jnp.clip(self.target_policy_noise * noise, -limit, limit), -1, 1
-            ),
+            lambda action, noise: jnp.clip(action + jnp.clip(self.target_policy_noise * noise, -limit, limit), -1, 1),
             super().next_action(targets, batch, key),
             targets.actor.codec.noise(key, batch.reward.shape),
         )

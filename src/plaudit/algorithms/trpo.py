@@ -18,23 +18,15 @@ class TRPO(Surrogate):
     metrics = ("kl", "step_rejected", *Surrogate.metrics)
     withheld = ("critic_learning_rate",)
 
-    learning_rate: Scheduled = setting(
-        1e-3, "The critic's step size. The actor's comes from target_kl.", at_least=0
-    )
+    learning_rate: Scheduled = setting(1e-3, "The critic's step size. The actor's comes from target_kl.", at_least=0)
     n_epochs: int = setting(10, "The critic's passes over each rollout.", at_least=1, at_most=10_000)
     target_kl: Scheduled = setting(0.01, "δ: the KL divergence that one update may reach.", above=0)
     cg_max_steps: int = setting(10, "Iterations of conjugate gradient.", at_least=1, at_most=10_000)
     cg_damping: float = setting(0.1, "Added to the Fisher matrix's diagonal.", at_least=0)
-    line_search_shrinking_factor: float = setting(
-        0.8, "What a rejected step is multiplied by.", above=0, below=1
-    )
-    line_search_max_iter: int = setting(
-        10, "Steps tried before the update is given up.", at_least=1, at_most=1000
-    )
+    line_search_shrinking_factor: float = setting(0.8, "What a rejected step is multiplied by.", above=0, below=1)
+    line_search_max_iter: int = setting(10, "Steps tried before the update is given up.", at_least=1, at_most=1000)
 
-    def fit_actor(
-        self, actor: Trainee, evidence: Evidence, valid: Array | None, key: Key
-    ) -> tuple[Trainee, Metrics]:
+    def fit_actor(self, actor: Trainee, evidence: Evidence, valid: Array | None, key: Key) -> tuple[Trainee, Metrics]:
         old, unravel = ravel_pytree(actor.network)
 
         def measure(theta: Array) -> tuple[Array, Array, Array]:

@@ -36,11 +36,7 @@ def evaluate(
     result = plaudit.evaluate(policy, env, episodes, deterministic=not stochastic, **settings)  # type: ignore[arg-type]
     if json:
         interval = [bound if math.isfinite(bound) else None for bound in result.interval]
-        print(
-            json_module.dumps(
-                {"mean": result.mean, "interval": interval, "episodes": episodes} | result.to_json()
-            )
-        )
+        print(json_module.dumps({"mean": result.mean, "interval": interval, "episodes": episodes} | result.to_json()))
     else:
         print(result)
 
@@ -71,11 +67,7 @@ def watch(
     if video is None and not has_display():
         video = str(Path(policy, "policy.mp4") if Path(policy).is_dir() else Path(policy).with_suffix(".mp4"))
     kwargs = parse_env_kwargs(env_kwargs)
-    print(
-        plaudit.watch(
-            policy, env, video=video, episodes=episodes, seed=seed, max_steps=max_steps, env_kwargs=kwargs
-        )
-    )
+    print(plaudit.watch(policy, env, video=video, episodes=episodes, seed=seed, max_steps=max_steps, env_kwargs=kwargs))
     if video:
         print(f"saved in {video}")
 

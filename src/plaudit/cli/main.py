@@ -44,9 +44,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return app(arguments, exit_on_error=False, print_error=False) or 0
     except CycloptsError as error:
         error.verbose = False
-        return _fail(
-            f"{error} See: plaudit {' '.join(error.command_chain or ())} --help".replace("  ", " "), 2
-        )
+        return _fail(f"{error} See: plaudit {' '.join(error.command_chain or ())} --help".replace("  ", " "), 2)
     except PlauditError as error:
         if isinstance(error, EnvError) and error.__cause__:
             # It is the user's own code that failed, and this shows them where.

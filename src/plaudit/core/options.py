@@ -15,15 +15,9 @@ class RunOptions(Settings):
     seeds: int | tuple[int, ...] | None = setting(
         None, "How many seeds to train at once, or a list of them.", at_least=0, below=2**63
     )
-    target: float | None = setting(
-        None, "Stop once an evaluation of at least 20 episodes reaches this mean return."
-    )
-    preset: bool | None = setting(
-        True, "Start from the tuned settings for a known environment, if there are any."
-    )
-    start_from: str | None = setting(
-        None, "A saved policy, or a run's folder, whose actor the run starts with."
-    )
+    target: float | None = setting(None, "Stop once an evaluation of at least 20 episodes reaches this mean return.")
+    preset: bool | None = setting(True, "Start from the tuned settings for a known environment, if there are any.")
+    start_from: str | None = setting(None, "A saved policy, or a run's folder, whose actor the run starts with.")
     env_kwargs: Mapping[str, Any] | None = setting(None, "Arguments for the environment.")
     ignore_keys: tuple[str, ...] = setting((), "Keys of the observation to leave out, such as text.")
     n_workers: int | None = setting(
@@ -33,12 +27,8 @@ class RunOptions(Settings):
         at_most=1024,
     )
     step_timeout: float = setting(300.0, "Seconds after which a silent worker counts as hung.", above=0)
-    device: Literal["cpu", "gpu"] | None = setting(
-        None, "Where to learn. By default a GPU only for large work."
-    )
-    eval_episodes: int = setting(
-        20, "Episodes in each evaluation; 0 turns evaluation off.", at_least=0, at_most=10**7
-    )
+    device: Literal["cpu", "gpu"] | None = setting(None, "Where to learn. By default a GPU only for large work.")
+    eval_episodes: int = setting(20, "Episodes in each evaluation; 0 turns evaluation off.", at_least=0, at_most=10**7)
     eval_every: int | None = setting(
         None, "Steps between evaluations. By default only the end is evaluated.", at_least=1
     )

@@ -62,11 +62,7 @@ class Settings:
     def __init_subclass__(cls) -> None:
         annotations = dict(inspect.get_annotations(cls))
         for name, inherited in getattr(cls, "__dataclass_fields__", {}).items():
-            if (
-                name in vars(cls)
-                and inherited.metadata
-                and not isinstance(vars(cls)[name], dataclasses.Field)
-            ):
+            if name in vars(cls) and inherited.metadata and not isinstance(vars(cls)[name], dataclasses.Field):
                 setattr(cls, name, dataclasses.field(default=vars(cls)[name], metadata=inherited.metadata))
                 annotations.setdefault(name, inherited.type)
         cls.__annotations__ = annotations
@@ -80,9 +76,7 @@ class Settings:
         vars(self).update(defaults | checked, _given=checked)
 
     def __repr__(self) -> str:
-        return (
-            f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in self.given.items())})"
-        )
+        return f"{type(self).__name__}({', '.join(f'{name}={value!r}' for name, value in self.given.items())})"
 
     @property
     def given(self) -> dict[str, Any]:
@@ -117,9 +111,7 @@ def to_json(value: Any) -> Any:
 
 def refuse_unknown(given: Iterable[str], known: Iterable[str], owner: str) -> None:
     known = list(known)
-    complaints = [
-        f"{owner} has no setting {name!r}. {suggest(name, known)}" for name in given if name not in known
-    ]
+    complaints = [f"{owner} has no setting {name!r}. {suggest(name, known)}" for name in given if name not in known]
     if complaints:
         raise UsageError(" ".join(complaints))
 

@@ -176,9 +176,7 @@ class Spaces:
 
     @classmethod
     def from_json(cls, data: dict[str, Any]) -> "Spaces":
-        return cls(
-            Space.from_json(data["observation"]), Space.from_json(data["action"]), bool(data["masked"])
-        )
+        return cls(Space.from_json(data["observation"]), Space.from_json(data["action"]), bool(data["masked"]))
 
 
 def _name(root: str, path: Path) -> str:

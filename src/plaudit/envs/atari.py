@@ -30,9 +30,7 @@ def make_atari(spec: EnvSpec, kwargs: dict[str, Any]) -> gymnasium.Env:
     env = gymnasium.make(spec, **kwargs | {"frameskip": 1, "repeat_action_probability": 0.0})
     if stickiness:
         env = StickyAction(env, stickiness)
-    env = AtariPreprocessing(
-        _QuickSeeding(env), frame_skip=skip, noop_max=0 if kwargs.get("continuous") else 30
-    )
+    env = AtariPreprocessing(_QuickSeeding(env), frame_skip=skip, noop_max=0 if kwargs.get("continuous") else 30)
     if limit == -1:
         limit = (kwargs.get("max_num_frames_per_episode") or 0) // skip
     return TimeLimit(env, limit) if limit else env

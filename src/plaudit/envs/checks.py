@@ -58,9 +58,7 @@ def _explore(source: EnvSource, report: EnvReport, seconds: float, most_steps: i
         observation = envs.reset()
         _note_outside(envs.spaces, observation, outside, report)
         deadline = time.perf_counter() + seconds
-        while report.steps < most_steps * envs.n_envs and (
-            not report.steps or time.perf_counter() < deadline
-        ):
+        while report.steps < most_steps * envs.n_envs and (not report.steps or time.perf_counter() < deadline):
             actions = random_actions(envs.spaces, observation, generator)
             start = time.perf_counter()
             step = envs.step(actions)

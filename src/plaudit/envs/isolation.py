@@ -83,9 +83,7 @@ class _Walk:
             return
         self.visit("", cls.__bases__)
         for name, value in vars(cls).items():
-            is_machinery = name in CLASS_MACHINERY or (
-                name.startswith("__") and not inspect.isfunction(value)
-            )
+            is_machinery = name in CLASS_MACHINERY or (name.startswith("__") and not inspect.isfunction(value))
             if not (is_machinery or inspect.ismemberdescriptor(value)):
                 self._visit_attribute(name, value)
 

@@ -82,9 +82,7 @@ class LocalEnvs(Replayable):
         self._first = first
         self._reader = Reader(spaces, len(envs))
         self._blanks = _blank_results(len(envs))
-        self._action_plan = [
-            (i, part.dtype, part.kind == "discrete") for i, part in enumerate(spaces.action.parts)
-        ]
+        self._action_plan = [(i, part.dtype, part.kind == "discrete") for i, part in enumerate(spaces.action.parts)]
         self._action_nests = bool(spaces.action.parts[0].path)
         # The latest observations, as bytes: the cheapest copy there is, and safe from the caller.
         self._latest = [column.tobytes() for column in self._reader.empty()]
@@ -136,9 +134,7 @@ class LocalEnvs(Replayable):
             return Step(observation, observation, reward, terminated, truncated, active)
         restarted = [column.copy() for column in columns]
         self._begin(restarted, ended)
-        return Step(
-            self._remember(restarted), reader.observation(columns), reward, terminated, truncated, active
-        )
+        return Step(self._remember(restarted), reader.observation(columns), reward, terminated, truncated, active)
 
     def episodes(self) -> list[Episode]:
         columns = self._recall()

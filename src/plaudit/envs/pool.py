@@ -54,9 +54,7 @@ class Pool(VectorEnv):
         envpool = import_extra("envpool", "envpool")
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", ".*precision lowered")  # about EnvPool's own bounds
-            self._pool = envpool.make_gymnasium(
-                self._task, num_envs=self.num_envs, env_seed=seeds, **self._kwargs
-            )
+            self._pool = envpool.make_gymnasium(self._task, num_envs=self.num_envs, env_seed=seeds, **self._kwargs)
             self.single_observation_space = self._pool.observation_space
             self.single_action_space = self._pool.action_space
         self.max_episode_steps = self._pool.config["max_episode_steps"]

@@ -36,9 +36,7 @@ def probe(name: str, env: Any, ignore_keys: Sequence[str], borrowed: bool) -> Pr
     for root, ignore in (("observation", ignore_keys), ("action", ())):
         space = getattr(env, f"{prefix}{root}_space", None)
         if not isinstance(space, gymnasium.Space):
-            raise UsageError(
-                f"{name} must set {prefix}{root}_space to a gymnasium.spaces space, not {space!r}."
-            )
+            raise UsageError(f"{name} must set {prefix}{root}_space to a gymnasium.spaces space, not {space!r}.")
         described.append(Space.of(space, root, ignore))
     observation, action = described
     try:

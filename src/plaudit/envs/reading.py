@@ -137,9 +137,7 @@ def _as_array(value: Any, part: Part, shape: tuple[int, ...]) -> np.ndarray:
         return array
     if part.size == 1 and array.size == np.prod(shape):  # a lone number, with or without an axis
         return array.reshape(shape)
-    raise Fault(
-        f"gave {part.name('observation')} with shape {array.shape}, but its space declares shape {shape}."
-    )
+    raise Fault(f"gave {part.name('observation')} with shape {array.shape}, but its space declares shape {shape}.")
 
 
 def _whole_number_check(part: Part) -> Callable[[np.ndarray], None] | None:

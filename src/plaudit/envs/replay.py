@@ -76,9 +76,7 @@ class Replayable(ABC):
     def _replay(self, episodes: list[Episode]) -> Observation | None:
         parts = self.spaces.action.parts
         record = np.dtype([(f"part{index}", part.dtype, part.shape) for index, part in enumerate(parts)])
-        if len(episodes) != self.n_envs or any(
-            len(e.actions) != e.length * record.itemsize for e in episodes
-        ):
+        if len(episodes) != self.n_envs or any(len(e.actions) != e.length * record.itemsize for e in episodes):
             return None
         histories = [np.frombuffer(episode.actions, record) for episode in episodes]
         lengths = np.array([episode.length for episode in episodes])

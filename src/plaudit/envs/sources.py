@@ -45,9 +45,7 @@ def env_source(
     if isinstance(env, str):
         spec = find_spec(env)
         env_id = env[: env.rfind(":") + 1] + spec.id
-        return source(
-            spec.id, partial(make_registered, spec), id=env_id, is_atari=atari.is_atari(spec, kwargs)
-        )
+        return source(spec.id, partial(make_registered, spec), id=env_id, is_atari=atari.is_atari(spec, kwargs))
     if isinstance(env, gymnasium.Env | VectorEnv):
         if kwargs:
             raise UsageError("env_kwargs cannot change an environment that is made already. Pass a factory.")
@@ -126,9 +124,7 @@ class EnvSource:
         `expected_steps`, over all copies, only helps to judge whether workers would repay their start.
         """
         if n_envs < 1 or (n_workers or 0) < 0:
-            raise UsageError(
-                f"n_envs must be at least 1 and n_workers at least 0, not {n_envs} and {n_workers}."
-            )
+            raise UsageError(f"n_envs must be at least 1 and n_workers at least 0, not {n_envs} and {n_workers}.")
         if self.fixed_n_envs not in (None, n_envs):
             raise UsageError(
                 f"{self.name} comes as {self.fixed_n_envs} environment(s), so n_envs cannot be {n_envs}. "
@@ -155,12 +151,8 @@ class EnvSource:
         with ExitStack() as closing:
             envs = [self._make(closing) for _ in copies]
             if len({id(env.unwrapped) for env in envs}) < len(envs):
-                raise UsageError(
-                    f"The factory of {self.name} gave the same object twice. Make a new one each time."
-                )
-            return LocalEnvs(
-                self.name, envs, self.spaces, self.probe.mask_place, key, closing.pop_all(), copies.start
-            )
+                raise UsageError(f"The factory of {self.name} gave the same object twice. Make a new one each time.")
+            return LocalEnvs(self.name, envs, self.spaces, self.probe.mask_place, key, closing.pop_all(), copies.start)
 
     def make_one(self, render_mode: str | None = None) -> gymnasium.Env:
         """One plain environment, to watch. Closing it leaves a user's own object open."""

@@ -149,9 +149,7 @@ class VectorEnvs:
             self._row_reader.read(columns, row, raw)
             if self._mask_place:
                 final_info = {MASK_KEY: _row_of(mask_in("info", None, info.get("final_info")), row)}
-                columns[-1][row] = self._row_reader.mask(
-                    mask_in(self._mask_place, raw, final_info), ended=True
-                )
+                columns[-1][row] = self._row_reader.mask(mask_in(self._mask_place, raw, final_info), ended=True)
         self._row_reader.check_finite(columns)
         return columns
 

@@ -33,9 +33,7 @@ def blank_transitions(spaces: Spaces, shape: tuple[int, ...], with_valid: bool) 
         tuple(filled(part.shape, part.stored_dtype) for part in spaces.observation.parts),
         filled((spaces.mask_size,), bool, 1) if spaces.masked else None,
     )
-    action = tuple(
-        filled((part.size,), np.int32 if part.is_discrete else np.float32) for part in spaces.action.parts
-    )
+    action = tuple(filled((part.size,), np.int32 if part.is_discrete else np.float32) for part in spaces.action.parts)
     flags = filled((), bool), filled((), bool, 1), filled((), bool) if with_valid else None
     return Transition(observation, action, filled((), np.float32), observation, *flags)
 
@@ -65,9 +63,7 @@ class ReplayRing:
 
     @property
     def transition_bytes(self) -> int:
-        return sum(
-            leaf.nbytes for leaf in jax.tree.leaves(blank_transitions(self.spaces, (), self.has_fillers))
-        )
+        return sum(leaf.nbytes for leaf in jax.tree.leaves(blank_transitions(self.spaces, (), self.has_fillers)))
 
     @property
     def lead(self) -> int:
@@ -87,9 +83,7 @@ class ReplayRing:
 
     def add(self, ring: Transition, steps: Transition, iteration: Array) -> Transition:
         row = iteration % (self.rows // self.plan.train_freq) * self.plan.train_freq
-        return jax.tree.map(
-            lambda old, new: jax.lax.dynamic_update_slice_in_dim(old, new, row, 0), ring, steps
-        )
+        return jax.tree.map(lambda old, new: jax.lax.dynamic_update_slice_in_dim(old, new, row, 0), ring, steps)
 
     def windows(self, ring: Transition, iteration: Array, key: Key) -> Transition:
         """Random windows, [window, batch, ...], none of which runs from the newest row into the oldest."""
@@ -118,16 +112,10 @@ class ReplayRing:
             return array[self.lead : self.lead + self.plan.sequence_length]
 
         def at_end(array: Array) -> Array:
-            return (
-                at_start(array)
-                if self.plan.n_steps == 1
-                else array[self.lead + last, np.arange(last.shape[1])]
-            )
+            return at_start(array) if self.plan.n_steps == 1 else array[self.lead + last, np.arange(last.shape[1])]
 
         observation, action, valid = jax.tree.map(at_start, (observation, windows.action, windows.valid))
-        next_observation, *flags = jax.tree.map(
-            at_end, (next_observation, windows.terminated, windows.truncated)
-        )
+        next_observation, *flags = jax.tree.map(at_end, (next_observation, windows.terminated, windows.truncated))
         return Batch(
             observation,
             action,

@@ -35,9 +35,7 @@ class Meter(NamedTuple):
             reading = Meter(meter.episode_return + reward, meter.episode_length + 1, discounted)
             return Meter(*map(jnp.where, (done, done, terminated), (0, 0, 0), reading)), reading
 
-        return jax.lax.scan(
-            tick, self, (steps.reward, learnt_rewards, steps.terminated, steps.done, steps.valid)
-        )
+        return jax.lax.scan(tick, self, (steps.reward, learnt_rewards, steps.terminated, steps.done, steps.valid))
 
 
 class RewardScale(NamedTuple):
@@ -58,14 +56,10 @@ class RewardScale(NamedTuple):
     def update(self, discounted: Array, valid: Array | None) -> "RewardScale":
         n = discounted.size if valid is None else valid.sum(dtype=jnp.float32)
         share = n / jnp.maximum(self.count + n, 1)
-        mean_square = self.mean_square + share * (
-            valid_mean(jnp.square(discounted), valid) - self.mean_square
-        )
+        mean_square = self.mean_square + share * (valid_mean(jnp.square(discounted), valid) - self.mean_square)
         return RewardScale(self.count + n, mean_square, jnp.maximum(self.peak, jnp.abs(discounted).max()))
 
     def size(self) -> Array:
         xp = namespace(self.peak)
         # The peak keeps a first, rare reward from being blown up by the long silence before it.
-        return xp.where(
-            self.peak > 0, xp.maximum(xp.sqrt(self.mean_square), self.peak / LARGEST_SCALED_RETURN), 1
-        )
+        return xp.where(self.peak > 0, xp.maximum(xp.sqrt(self.mean_square), self.peak / LARGEST_SCALED_RETURN), 1)

@@ -30,12 +30,8 @@ class Architecture(Settings):
     activation: Literal["tanh", "relu", "elu"] = setting("tanh", "The hidden layers' activation.")
     layer_norm: bool = setting(False, "Normalise the critic's hidden layers.")
     ortho_init: bool = setting(True, "Start from orthogonal weights, not uniform ones.")
-    normalize_observations: bool = setting(
-        True, "Scale Box observations by their running mean and deviation."
-    )
-    frame_stack: int = setting(
-        1, "How many of the latest observations the networks see.", at_least=1, at_most=256
-    )
+    normalize_observations: bool = setting(True, "Scale Box observations by their running mean and deviation.")
+    frame_stack: int = setting(1, "How many of the latest observations the networks see.", at_least=1, at_most=256)
     recurrent: Literal["gru", "lstm"] | None = setting(None, "Give the actor and the critic memory.")
     memory_size: int = setting(64, "The width of that memory.", at_least=1, at_most=16_384)
     critic_only_keys: tuple[str, ...] = setting((), "Keys of the observation that the actor does not see.")
@@ -48,13 +44,9 @@ class Architecture(Settings):
 
     def architecture(self) -> "Architecture":
         """These settings alone, without those that a subclass adds."""
-        return Architecture().with_values(
-            **{name: getattr(self, name) for name in Architecture.declarations()}
-        )
+        return Architecture().with_values(**{name: getattr(self, name) for name in Architecture.declarations()})
 
-    def make_actor(
-        self, spaces: Spaces, rng: Rng, family: Family = "gaussian", log_std: float = 0.0
-    ) -> Actor:
+    def make_actor(self, spaces: Spaces, rng: Rng, family: Family = "gaussian", log_std: float = 0.0) -> Actor:
         codec = action_codec(spaces.action, family)
         body, n_features = self._body(spaces, rng, "actor_memory", self._actor_sees(spaces))
         # A small last layer starts the policy off undecided.
@@ -70,9 +62,7 @@ class Architecture(Settings):
         codec = action_codec(spaces.action, "gaussian")
         body, n_features = self._body(spaces, rng, "critic_memory", range(len(spaces.observation.parts)))
         n_in = n_features + codec.n_continuous
-        return QCritic(
-            body, tuple(self._critic_head(rng, n_in, codec.n_combinations) for _ in range(heads)), codec
-        )
+        return QCritic(body, tuple(self._critic_head(rng, n_in, codec.n_combinations) for _ in range(heads)), codec)
 
     def _actor_sees(self, spaces: Spaces) -> list[int]:
         keys = [str(part.path[0]) if part.path else None for part in spaces.observation.parts]
@@ -91,9 +81,7 @@ class Architecture(Settings):
         encoders, sizes = zip(*(self._encoder(part, rng) for part in parts), strict=True)
         brightest = tuple(float(part.high.max()) or 1.0 if part.is_image else None for part in parts)
         cell = CELLS[self.recurrent].init(rng, sum(sizes), self.memory_size) if self.recurrent else None
-        return Body(encoders, cell, tuple(sees), brightest, role), sum(sizes) + (
-            self.memory_size if cell else 0
-        )
+        return Body(encoders, cell, tuple(sees), brightest, role), sum(sizes) + (self.memory_size if cell else 0)
 
     def _encoder(self, part: Part, rng: Rng) -> tuple[Any, int]:
         shape = encoded_shape(part, self.frame_stack)
@@ -114,9 +102,7 @@ class Architecture(Settings):
             return MLP.init(rng, sizes, self.activation, layer_norm, last_gain, self.ortho_init)
         borrowed = Borrowed.init(rng, self.network, sizes[0], sizes[-1])
         if (size := _output_size(borrowed, sizes[:1])) != sizes[-1]:
-            raise UsageError(
-                f"network(in_size, out_size, key=key) gave {size} outputs for out_size={sizes[-1]}."
-            )
+            raise UsageError(f"network(in_size, out_size, key=key) gave {size} outputs for out_size={sizes[-1]}.")
         return borrowed
 
 

@@ -88,10 +88,7 @@ class MLP:
         orthogonal: bool,
     ) -> "MLP":
         gains = [RELU_GAIN] * (len(sizes) - 2) + [last_gain]
-        layers = (
-            Dense.init(rng, *pair, gain, orthogonal)
-            for pair, gain in zip(pairwise(sizes), gains, strict=True)
-        )
+        layers = (Dense.init(rng, *pair, gain, orthogonal) for pair, gain in zip(pairwise(sizes), gains, strict=True))
         return cls(tuple(layers), ACTIVATIONS[activation], layer_norm)
 
     def __call__(self, x: Array) -> Array:
@@ -185,6 +182,4 @@ class _Structure:
 
     def rebuild(self, weights: list[Any]) -> Any:
         pairs = zip(weights, self.constants, strict=True)
-        return self.structure.unflatten(
-            [constant if weight is None else weight for weight, constant in pairs]
-        )
+        return self.structure.unflatten([constant if weight is None else weight for weight, constant in pairs])

@@ -23,9 +23,7 @@ def read_observation(spaces: Spaces, observation: Any, action_masks: Any = None)
         ) from None
     described = spaces.observation.parts
     batch_shape = values[0].shape[:1] if values[0].ndim == len(described[0].shape) + 1 else ()
-    parts = tuple(
-        [_read_part(part, value, batch_shape) for part, value in zip(described, values, strict=True)]
-    )
+    parts = tuple([_read_part(part, value, batch_shape) for part, value in zip(described, values, strict=True)])
 
     if action_masks is None and spaces.mask_part is not None:
         action_masks = values[spaces.mask_part]
@@ -58,13 +56,9 @@ def _read_part(part: Part, value: np.ndarray, batch_shape: tuple[int, ...]) -> n
             f"of shape {part.shape}, or a batch of them with one more axis in front."
         )
     if part.is_discrete and not ((part.low <= value) & (value <= part.high) & (value % 1 == 0)).all():
-        raise UsageError(
-            f"{part.name('observation')} is {value}, but must be from {part.low} to {part.high}."
-        )
+        raise UsageError(f"{part.name('observation')} is {value}, but must be from {part.low} to {part.high}.")
     stored = value.astype(part.stored_dtype, copy=False)
     # A finite sum is the quick test; only a sum that overflowed needs the slow one.
     if value.dtype.kind == "f" and not math.isfinite(stored.sum()) and not np.isfinite(stored).all():
-        raise UsageError(
-            f"{part.name('observation')} is not finite. Check the sensor or simulator that gave it."
-        )
+        raise UsageError(f"{part.name('observation')} is not finite. Check the sensor or simulator that gave it.")
     return stored if batch_shape else stored[None]

@@ -86,9 +86,7 @@ class Senses:
 
 
 def initial_moments(space: Space, normalize: bool) -> tuple[Moments | None, ...]:
-    return tuple(
-        Moments.init(part.size) if normalize and is_normalized(part) else None for part in space.parts
-    )
+    return tuple(Moments.init(part.size) if normalize and is_normalized(part) else None for part in space.parts)
 
 
 def is_normalized(part: Part) -> bool:
@@ -123,7 +121,5 @@ def _encode(part: Part, value: Array, scaling: Scaling | None) -> Array:
 def _one_hot_layout(part: Part) -> tuple[np.ndarray, np.ndarray]:
     """For each position of the one-hot vector: the element that it watches, and the value that lights it."""
     elements = np.repeat(np.arange(part.size), part.choices)
-    choices = np.concatenate(
-        [first + np.arange(n) for first, n in zip(part.low.flat, part.choices, strict=True)]
-    )
+    choices = np.concatenate([first + np.arange(n) for first, n in zip(part.low.flat, part.choices, strict=True)])
     return elements.astype(np.int32), choices.astype(np.int32)

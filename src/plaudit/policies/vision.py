@@ -34,16 +34,12 @@ class CNN:
             if len(filters) == len(plan) and height * width > MOST_CELLS and min(height, width) >= HALVING[1]:
                 plan.append(HALVING)
         features = LARGE_FEATURES if is_large else SMALL_FEATURES
-        return cls(
-            tuple(filters), Dense.init(rng, height * width * channels, features, RELU_GAIN), tuple(plan)
-        )
+        return cls(tuple(filters), Dense.init(rng, height * width * channels, features, RELU_GAIN), tuple(plan))
 
     def __call__(self, images: Array) -> Array:
         x = jnp.reshape(images, (-1, *images.shape[-3:]))
         for layer, (n_out, kernel, stride) in zip(self.filters, self.plan, strict=True):
             weight = layer.weight.reshape(kernel, kernel, -1, n_out)
-            x = jax.lax.conv_general_dilated(
-                x, weight, (stride, stride), "VALID", None, None, ("NHWC", "HWIO", "NHWC")
-            )
+            x = jax.lax.conv_general_dilated(x, weight, (stride, stride), "VALID", None, None, ("NHWC", "HWIO", "NHWC"))
             x = jax.nn.relu(x + layer.bias)
         return jax.nn.relu(self.last(x.reshape(*images.shape[:-3], self.last.weight.shape[0])))

@@ -26,14 +26,10 @@ class AsynchronousRunner(Runner):
         if len(job.seeds) > 1:
             raise UsageError(f"{job.algorithm.name} uses every core for one seed. Run its seeds one by one.")
         if job.n_workers == 0 or job.device == "gpu":
-            raise UsageError(
-                f"{job.algorithm.name} needs worker processes on the CPU. Use a2c for one process."
-            )
+            raise UsageError(f"{job.algorithm.name} needs worker processes on the CPU. Use a2c for one process.")
         source = job.source.copy()
         if source is None:
-            raise UsageError(
-                f"{job.source.name} is one object, and each worker needs its own. Pass a factory."
-            )
+            raise UsageError(f"{job.source.name} is one object, and each worker needs its own. Pass a factory.")
         self._job = dataclasses.replace(job, source=source)
         self._n_workers = job.n_workers or min(max(2, usable_cores()), MOST_WORKERS_BY_DEFAULT)
         first = job.first_knowledge(job.seeds[0])
@@ -84,9 +80,7 @@ class AsynchronousRunner(Runner):
         totals = self._shared["tallies"].sum(0)
         sums, self._logged = totals - self._logged, totals
         updates = sums[len(tally.EPISODE_COLUMNS)]
-        return tally.means(self._job.algorithm, sums[:-1]) | {
-            "staleness": sums[-1] / updates if updates else None
-        }
+        return tally.means(self._job.algorithm, sums[:-1]) | {"staleness": sums[-1] / updates if updates else None}
 
     def knowledge(self, index: int) -> Knowledge:
         return to_numpy(self._flat.unpack(self._shared["knowledge"]))

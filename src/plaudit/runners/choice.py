@@ -26,9 +26,7 @@ def open_runner(job: Job) -> Runner:
     source = job.source
     if isinstance(source, JaxSource):
         if job.n_workers:
-            raise UsageError(
-                f"{source.name} is a JAX environment, which needs no workers. Leave n_workers out."
-            )
+            raise UsageError(f"{source.name} is a JAX environment, which needs no workers. Leave n_workers out.")
         return CompiledRunner(job, source.env, is_trusted=False)
     twin = twin_of(source.id) if source.id and not source.env_kwargs and not job.n_workers else None
     return HostRunner(job) if twin is None else CompiledRunner(job, twin, is_trusted=True)
@@ -40,9 +38,7 @@ def check_memory(job: Job) -> None:
         free = min(free, int(limit))
     each = sum(leaf.nbytes for leaf in jax.tree.leaves(blank_transitions(job.source.spaces, (), False)))
     n_envs, n_seeds, ring = job.algorithm.n_envs, len(job.seeds), job.learner().ring
-    demands = [
-        ("An iteration", job.horizon * n_envs, COPIES_WHILE_LEARNING, "n_envs or the steps between updates")
-    ]
+    demands = [("An iteration", job.horizon * n_envs, COPIES_WHILE_LEARNING, "n_envs or the steps between updates")]
     if ring:
         demands.append(("A replay", ring.rows * n_envs, 1, "buffer_size"))
     for what, count, copies, setting in demands:

@@ -22,9 +22,7 @@ def structure_of(algorithm: Algorithm) -> Algorithm:
 
 def coefficients_of(algorithm: Algorithm) -> np.ndarray:
     """Each coefficient's first value, and its change over the run: [coefficients, 2]."""
-    return np.array(
-        [(line.start, line.end - line.start) for line in _schedules(algorithm).values()], np.float32
-    )
+    return np.array([(line.start, line.end - line.start) for line in _schedules(algorithm).values()], np.float32)
 
 
 def with_coefficients(structure: Algorithm, coefficients: Array, progress: Array) -> Algorithm:

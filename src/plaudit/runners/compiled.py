@@ -55,9 +55,7 @@ class CompiledRunner(Runner):
         # Only an environment that cannot have changed since the last run may reuse its program.
         build = _program if _is_frozen(env) else _program.__wrapped__
         self._program = build(self._learner, self._batch, self._placement, is_trusted)
-        self._keys = self._placement.gather(
-            [seeds.key_data(seeds.stream(seed, seeds.NOISE)) for seed in job.seeds]
-        )
+        self._keys = self._placement.gather([seeds.key_data(seeds.stream(seed, seeds.NOISE)) for seed in job.seeds])
         self._steps, self._iterations = [0] * len(job.seeds), [0] * len(job.seeds)
         self._tallies = [tally.empty_tally(job.algorithm) for _ in job.seeds]
         self._chunk, self._spoilt = 1, False
@@ -65,9 +63,7 @@ class CompiledRunner(Runner):
         starts = [self._learner.start(job.first_knowledge(seed)) for seed in job.seeds]
         # The program itself resets the environments at iteration 0, which saves compiling another.
         blank = jax.eval_shape(lambda: self._batch.reset(jax.random.key(0)))
-        memory = self._learner.policy(starts[0].knowledge, job.algorithm_at(0)).initial_memory(
-            self._batch.n_envs
-        )
+        memory = self._learner.policy(starts[0].knowledge, job.algorithm_at(0)).initial_memory(self._batch.n_envs)
         actors = Actors(allocate(blank), memory)
         self._put(
             [(start._replace(replay=None), actors) for start in starts],
@@ -79,9 +75,7 @@ class CompiledRunner(Runner):
         return self._steps
 
     def advance(self, until: Sequence[int], seconds: float) -> None:
-        budgets = [
-            max(0, min(goal - steps, self._chunk)) for goal, steps in zip(until, self._steps, strict=True)
-        ]
+        budgets = [max(0, min(goal - steps, self._chunk)) for goal, steps in zip(until, self._steps, strict=True)]
         clocks = [
             Clock(*np.array([iteration, *divmod(steps, LOW_BITS), budget], np.int32))
             for iteration, steps, budget in zip(self._iterations, self._steps, budgets, strict=True)
@@ -95,14 +89,10 @@ class CompiledRunner(Runner):
             None if own_clock else clocks[np.argmax(budgets)],
         )
         started, self._spoilt = time.perf_counter(), True
-        self._state, reports = self._program(
-            self._state, (self._keys, gather(self._tallies), own_clock), shared
-        )
+        self._state, reports = self._program(self._state, (self._keys, gather(self._tallies), own_clock), shared)
         reports = jax.device_get(reports)
         for index, seed in enumerate(job.seeds):
-            report = (
-                reports if self._placement.slots is None else Report(*(field[index] for field in reports))
-            )
+            report = reports if self._placement.slots is None else Report(*(field[index] for field in reports))
             raise_fault(job.source.name, report.fault, self._steps[index] // job.algorithm.n_envs)
             if report.endless:
                 raise job.endless_episode()
@@ -126,9 +116,7 @@ class CompiledRunner(Runner):
         for index, sums in enumerate(self._tallies):
             state, actors = self._placement.view(self._state, index)
             snapshot.arrays.update(named_arrays((state._replace(replay=None), actors, sums), f"{index}."))
-            snapshot.rings.update(
-                save_replay(index, state.replay, self._iterations[index] * self._learner.horizon)
-            )
+            snapshot.rings.update(save_replay(index, state.replay, self._iterations[index] * self._learner.horizon))
         return snapshot
 
     def restore(self, snapshot: Snapshot) -> bool:
@@ -151,13 +139,9 @@ class CompiledRunner(Runner):
 
     def _pace(self, steps: int, spent: float, seconds: float) -> None:
         """Size the next call to last about `seconds`, so that signals and the display are seen to."""
-        self._chunk = int(
-            min(max(1, steps * seconds / spent), 16 * max(steps, self._chunk), MOST_STEPS_A_CALL)
-        )
+        self._chunk = int(min(max(1, steps * seconds / spent), 16 * max(steps, self._chunk), MOST_STEPS_A_CALL))
         if ring := self._learner.ring:  # filling a replay is far faster than learning from it
-            unlearnt = (
-                (ring.first_learning_iteration - self._iterations[0]) * self._learner.horizon * ring.n_envs
-            )
+            unlearnt = (ring.first_learning_iteration - self._iterations[0]) * self._learner.horizon * ring.n_envs
             self._chunk = min(self._chunk, max(1, unlearnt)) if unlearnt >= 0 else self._chunk
 
 
@@ -170,9 +154,7 @@ def _is_frozen(env: JaxEnv) -> bool:
 
 
 @functools.lru_cache(maxsize=32)
-def _program(
-    learner: Learner, batch: BatchedEnv, placement: Placement, is_trusted: bool
-) -> Callable[..., Any]:
+def _program(learner: Learner, batch: BatchedEnv, placement: Placement, is_trusted: bool) -> Callable[..., Any]:
     collect = collect_episodes if learner.whole_episodes else collect_rollout
 
     def advance(state: tuple[LearnerState, Actors], own: Tree, shared: Tree) -> Tree:
@@ -202,9 +184,7 @@ def _program(
         learning, actors = state
         if not learner.whole_episodes:
             first_key = jax.random.fold_in(Keys.of(key_data, 0).environments, 2**31)
-            actors = jax.lax.cond(
-                clock.iteration == 0, lambda: actors.reset(batch, first_key), lambda: actors
-            )
+            actors = jax.lax.cond(clock.iteration == 0, lambda: actors.reset(batch, first_key), lambda: actors)
         report = Report(clock.iteration, jnp.int32(0), sums, NO_FAULT, False, None)
         learning, actors, report = jax.lax.while_loop(
             lambda loop: loop[2].steps < clock.budget, iterate, (learning, actors, report)

@@ -24,18 +24,12 @@ class Actors(NamedTuple):
         return Actors(batch.reset(key), jax.tree.map(jnp.zeros_like, self.memory))
 
 
-def collect_rollout(
-    batch: BatchedEnv, actors: Actors, briefing: Briefing, key: Key
-) -> tuple[Actors, Transition]:
+def collect_rollout(batch: BatchedEnv, actors: Actors, briefing: Briefing, key: Key) -> tuple[Actors, Transition]:
     chance = batch.chance(key, len(briefing.noise[0]))
-    return jax.lax.scan(
-        lambda actors, draws: _step(batch, actors, briefing, *draws), actors, (briefing.noise, chance)
-    )
+    return jax.lax.scan(lambda actors, draws: _step(batch, actors, briefing, *draws), actors, (briefing.noise, chance))
 
 
-def collect_episodes(
-    batch: BatchedEnv, actors: Actors, briefing: Briefing, key: Key
-) -> tuple[Actors, Transition]:
+def collect_episodes(batch: BatchedEnv, actors: Actors, briefing: Briefing, key: Key) -> tuple[Actors, Transition]:
     """One new episode in each environment, padded to the horizon."""
     horizon = len(briefing.noise[0])
     reset_key, step_key = jax.random.split(key)
@@ -44,9 +38,7 @@ def collect_episodes(
 
     def step(loop: tuple[Array, Array, Actors, Tree]) -> tuple[Array, Array, Actors, Tree]:
         t, active, actors, steps = loop
-        actors, row = _step(
-            batch, actors, briefing, *jax.tree.map(lambda array: array[t], draws), resets=False
-        )
+        actors, row = _step(batch, actors, briefing, *jax.tree.map(lambda array: array[t], draws), resets=False)
         kept = jax.tree.map(
             lambda new, blank: where_rows(active, new, jnp.asarray(blank)),
             row._replace(valid=active),

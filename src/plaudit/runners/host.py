@@ -30,9 +30,7 @@ class HostRunner(Runner):
     def __init__(self, job: Job) -> None:
         source = job.source if len(job.seeds) == 1 else job.source.copy()
         if source is None:
-            raise UsageError(
-                f"{job.source.name} is one object, which many seeds cannot share. Pass a factory."
-            )
+            raise UsageError(f"{job.source.name} is one object, which many seeds cannot share. Pass a factory.")
         self._members: list[Member] = []
         with ExitStack() as closing:
             for seed in job.seeds:
@@ -52,9 +50,7 @@ class HostRunner(Runner):
         return [member.steps for member in self._members]
 
     def advance(self, until: Sequence[int], seconds: float) -> None:
-        behind = [
-            (member, goal) for member, goal in zip(self._members, until, strict=True) if member.steps < goal
-        ]
+        behind = [(member, goal) for member, goal in zip(self._members, until, strict=True) if member.steps < goal]
         for member, goal in behind:
             member.advance(goal, time.perf_counter() + seconds / len(behind))
 
@@ -118,9 +114,7 @@ class Member:
         state, collector = self.placement.view(self.state, 0), self._collector
         facts: dict[str, Any] = {"steps": self.steps, "iteration": self.iteration, "envs": None}
         snapshot.facts["members"].append(facts)
-        snapshot.arrays.update(
-            named_arrays((state._replace(replay=None), self._briefing, self.tally), f"{index}.")
-        )
+        snapshot.arrays.update(named_arrays((state._replace(replay=None), self._briefing, self.tally), f"{index}."))
         snapshot.rings.update(save_replay(index, state.replay, self.iteration * self.learner.horizon))
         try:
             envs = None if self._envs_failed else collector.envs.snapshot()
@@ -132,9 +126,7 @@ class Member:
                 "rows": len(collector.rows),
                 "started": collector.observation is not None,
             }
-            snapshot.arrays.update(
-                named_arrays((collector.stacked(), collector.memory), f"{index}.collected.")
-            )
+            snapshot.arrays.update(named_arrays((collector.stacked(), collector.memory), f"{index}.collected."))
             snapshot.arrays.update({f"{index}.envs.{name}": array for name, array in envs.arrays.items()})
 
     def restore(self, index: int, snapshot: Snapshot) -> bool:

@@ -38,9 +38,7 @@ class Collector:
         active = self._active()
         for noise in zip(*(part[len(rows) :] for part in briefing.noise), strict=True):
             action, memory = act(observation, memory, noise, blind)
-            following, next_observation, reward, terminated, truncated, valid = envs.step(
-                to_env(action), active
-            )
+            following, next_observation, reward, terminated, truncated, valid = envs.step(to_env(action), active)
             rows.append((observation, action, reward, next_observation, terminated, truncated, valid))
             observation = following
             if memory:
@@ -64,9 +62,7 @@ class Collector:
         """The rows so far, [T, N, ...]."""
         if not self.rows:
             return self.blank(0)
-        observations, actions, rewards, next_observations, terminated, truncated, valid = zip(
-            *self.rows, strict=True
-        )
+        observations, actions, rewards, next_observations, terminated, truncated, valid = zip(*self.rows, strict=True)
         everyone = np.ones(self.envs.n_envs, bool)
         return Transition(
             _stack_observations(observations),
@@ -100,6 +96,4 @@ class Collector:
 
 def _stack_observations(observations: tuple[Observation, ...]) -> Observation:
     parts, masks = zip(*observations, strict=True)
-    return Observation(
-        tuple(map(np.array, zip(*parts, strict=True))), None if masks[0] is None else np.array(masks)
-    )
+    return Observation(tuple(map(np.array, zip(*parts, strict=True))), None if masks[0] is None else np.array(masks))

@@ -90,12 +90,9 @@ class Job:
         state = self.algorithm_at(0).init(spaces, np.random.default_rng(seeds.stream(seed, seeds.WEIGHTS)))
         moments = initial_moments(spaces.observation, self.algorithm.normalize_observations)
         if self.start_from is not None:
-            state = self.algorithm.adopt(
-                state, self._inherited_actor(self.start_from.actor, state.actor.network)
-            )
+            state = self.algorithm.adopt(state, self._inherited_actor(self.start_from.actor, state.actor.network))
             moments = tuple(
-                scaling
-                and Moments(np.array(INHERITED_COUNT, np.float32), scaling.mean, (1 / scaling.gain) ** 2)
+                scaling and Moments(np.array(INHERITED_COUNT, np.float32), scaling.mean, (1 / scaling.gain) ** 2)
                 for scaling in self.start_from.senses.scalings
             )
         return Knowledge(state, moments, RewardScale.init())
@@ -111,19 +108,10 @@ class Job:
     def placement(self, n_seeds: int) -> Placement:
         algorithm = self.algorithm
         has_images = any(part.is_image for part in self.source.spaces.observation.parts)
-        is_wide = (
-            isinstance(algorithm.experience(), Replay)
-            and max(algorithm.net_arch, default=0) >= GPU_FROM_WIDTH
-        )
-        devices = find_devices(
-            self.device, has_images or is_wide or algorithm.n_envs * n_seeds >= GPU_FROM_ENVS
-        )
+        is_wide = isinstance(algorithm.experience(), Replay) and max(algorithm.net_arch, default=0) >= GPU_FROM_WIDTH
+        devices = find_devices(self.device, has_images or is_wide or algorithm.n_envs * n_seeds >= GPU_FROM_ENVS)
         # Convolutions are large enough for XLA to spread over the cores by itself.
-        split = (
-            algorithm.independent_parts
-            and algorithm.n_envs * self.horizon >= SPLIT_FROM_STEPS
-            and not has_images
-        )
+        split = algorithm.independent_parts and algorithm.n_envs * self.horizon >= SPLIT_FROM_STEPS and not has_images
         return Placement.choose(devices, n_seeds, split)
 
     def check_finite(self, finite: Sequence[bool], seed: int, steps: int) -> None:
@@ -134,12 +122,12 @@ class Job:
         if not finite[2]:
             cause = "Observations or rewards are too large to square in float32. Scale them down"
         else:
-            broken = " and ".join(
-                name for name, fine in zip(("actor", "critic"), finite, strict=False) if not fine
-            )
+            broken = " and ".join(name for name, fine in zip(("actor", "critic"), finite, strict=False) if not fine)
             names = ("normalize_observations", "normalize_rewards", "max_grad_norm")
             unset = "".join(f", or set {name}" for name in names if not getattr(algorithm, name))
-            cause = f"The weights of the {broken} are not finite. Lower learning_rate ({algorithm.learning_rate}){unset}"
+            cause = (
+                f"The weights of the {broken} are not finite. Lower learning_rate ({algorithm.learning_rate}){unset}"
+            )
         raise DivergedError(f"{algorithm.name} diverged by step {steps:,} with seed {seed}. {cause}.")
 
     def endless_episode(self) -> EnvError:

@@ -124,9 +124,7 @@ class Learner:
         policy = self.policy(state.knowledge, algorithm)
         noise = policy.actor.codec.noise(keys.noise, (self.horizon, algorithm.n_envs))
         if (correlation := algorithm.correlation()) is not None:
-            last, noise = jax.lax.scan(
-                functools.partial(self._correlate, correlation), state.underway.noise, noise
-            )
+            last, noise = jax.lax.scan(functools.partial(self._correlate, correlation), state.underway.noise, noise)
             state = state._replace(underway=state.underway._replace(noise=last))
         blind = self.ring and iteration <= self.ring.first_learning_iteration
         return state, Briefing(policy, noise, blind)
@@ -150,19 +148,13 @@ class Learner:
         meter, readings = underway.meter.follow(steps, rewards, algorithm.gamma)
         episodes = count_episodes(steps, readings)
         steps = steps._replace(reward=rewards)
-        scale = (
-            base.rewards.update(readings.discounted, steps.valid)
-            if algorithm.normalize_rewards
-            else base.rewards
-        )
+        scale = base.rewards.update(readings.discounted, steps.valid) if algorithm.normalize_rewards else base.rewards
 
         # The observation statistics stay as they were during collection until the update is over.
         viewers, recollection = self.viewers(known), underway.recollection
         if self.ring:
             replay = self.ring.add(replay, steps, iteration)
-            learnt, updates = self._replay(
-                self.ring, known, replay, algorithm, scale.size(), keys.update, iteration
-            )
+            learnt, updates = self._replay(self.ring, known, replay, algorithm, scale.size(), keys.update, iteration)
         else:
             observation, next_observation, recollection = viewers.view(steps, recollection)
             batch = Batch(
@@ -204,9 +196,7 @@ class Learner:
             state, sums = carry
             sample_key, update_key = jax.random.split(jax.random.fold_in(key, index))
             windows = ring.windows(replay, iteration, sample_key)
-            batch = ring.batch(
-                windows, self.viewers(known._replace(algorithm=state)), algorithm.gamma, reward_scale
-            )
+            batch = ring.batch(windows, self.viewers(known._replace(algorithm=state)), algorithm.gamma, reward_scale)
             learnt, metrics = algorithm.update(state, batch, update_key)
             return _like(state, learnt), sums + count_update(algorithm, metrics)
 

@@ -16,8 +16,9 @@ from plaudit.core.arrays import Tree
 from plaudit.core.errors import UsageError
 
 AXIS = "cores"
-# By default XLA aborts the process when one core has waited 40 s for another, as after Ctrl-Z.
-PATIENT = {
+SPREAD_OPTIONS = {
+    "xla_cpu_multi_thread_eigen": False,  # the cores are busy already
+    # By default XLA aborts the process when one core has waited 40 s for another, as after Ctrl-Z.
     "xla_cpu_collective_call_terminate_timeout_seconds": 10**8,
     "xla_cpu_collective_call_warn_stuck_seconds": 10**7,
 }
@@ -27,9 +28,7 @@ def find_devices(kind: str | None, suits_gpu: bool) -> list[Any]:
     """The devices of this kind. With no kind, a GPU only if there is one and the work is large enough for it."""
     has_gpu = kind != "cpu" and jax.default_backend() == "gpu"
     if kind == "gpu" and not has_gpu:
-        raise UsageError(
-            'JAX finds no GPU. Install the driver and pip install ".[cuda]", or use device="cpu".'
-        )
+        raise UsageError('JAX finds no GPU. Install the driver and pip install ".[cuda]", or use device="cpu".')
     return jax.local_devices(backend="gpu" if has_gpu and (kind or suits_gpu) else "cpu")
 
 
@@ -86,10 +85,8 @@ class Placement:
         if len(self.devices) == 1:
             return jax.jit(function, donate_argnums=0)
         specs = self._spec, self._spec, PartitionSpec()
-        spread = jax.shard_map(
-            function, mesh=self._mesh, in_specs=specs, out_specs=self._spec, check_vma=False
-        )
-        return jax.jit(spread, donate_argnums=0, compiler_options=PATIENT)
+        spread = jax.shard_map(function, mesh=self._mesh, in_specs=specs, out_specs=self._spec, check_vma=False)
+        return jax.jit(spread, donate_argnums=0, compiler_options=SPREAD_OPTIONS)
 
     @property
     def _mesh(self) -> Mesh:
@@ -124,12 +121,8 @@ def _one_on_each_core(first: concurrency.Work, second: concurrency.Work) -> tupl
 
     own = jax.lax.switch(jax.lax.axis_index(AXIS), [functools.partial(packed, work) for work in works])
     both = jax.lax.all_gather(own, AXIS)
-    pieces = jnp.split(
-        jnp.concatenate([both[0, : sizes[0]], both[1, : sizes[1]]]), np.cumsum([x.size for x in leaves])
-    )
-    return structure.unflatten(
-        [_from_words(piece, leaf) for piece, leaf in zip(pieces, leaves, strict=False)]
-    )
+    pieces = jnp.split(jnp.concatenate([both[0, : sizes[0]], both[1, : sizes[1]]]), np.cumsum([x.size for x in leaves]))
+    return structure.unflatten([_from_words(piece, leaf) for piece, leaf in zip(pieces, leaves, strict=False)])
 
 
 def _carrier(dtype: Any) -> Any:

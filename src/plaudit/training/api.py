@@ -25,9 +25,7 @@ Callbacks: TypeAlias = Callback | Sequence[Callback] | None
 
 
 @overload
-def train(
-    algorithm: AlgorithmLike, env: Any, *, seeds: int | Sequence[int], **settings: Any
-) -> list[Run]: ...
+def train(algorithm: AlgorithmLike, env: Any, *, seeds: int | Sequence[int], **settings: Any) -> list[Run]: ...
 @overload
 def train(algorithm: AlgorithmLike, env: Any, **settings: Any) -> Run: ...
 def train(
@@ -79,9 +77,7 @@ def resume(
     run_folder = RunFolder(folder)
     with closing(run_folder):
         config = run_folder.open()
-        plan = _plan_again(
-            run_folder, config, env, algorithm, settings | ({} if steps is None else {"steps": steps})
-        )
+        plan = _plan_again(run_folder, config, env, algorithm, settings | ({} if steps is None else {"steps": steps}))
         return carry_out(plan, run_folder, callback, quiet, is_new=False)
 
 
@@ -122,17 +118,13 @@ def carry_out(
     return runs[0] if plan.options.seeds is None else runs
 
 
-def _plan_again(
-    folder: RunFolder, config: dict[str, Any], env: Any, algorithm: Any, changes: dict[str, Any]
-) -> Plan:
+def _plan_again(folder: RunFolder, config: dict[str, Any], env: Any, algorithm: Any, changes: dict[str, Any]) -> Plan:
     try:
         name, stored_env, stored = config["algorithm"], config["env"], {**config["run"], **config["settings"]}
     except (KeyError, TypeError) as error:
         raise damaged(folder.config, f"it lacks {error}") from None
     if config.get("part_of_run"):
-        raise UsageError(
-            f"{folder.path} is one seed of a larger run. Resume that: {folder.path.resolve().parent}"
-        )
+        raise UsageError(f"{folder.path} is one seed of a larger run. Resume that: {folder.path.resolve().parent}")
     changeable = RunOptions.declarations().keys() - {"seed", "seeds", "preset", "start_from", "ignore_keys"}
     if fixed := changes.keys() - changeable - set(CODE_SETTINGS):
         raise UsageError(
@@ -152,15 +144,11 @@ def _plan_again(
         )
     kind = algorithm_class(algorithm or name)
     if kind.name != name:
-        raise UsageError(
-            f"The run in {folder.path} is {name}'s, not {kind.name}'s. Pass the algorithm it began with."
-        )
+        raise UsageError(f"The run in {folder.path} is {name}'s, not {kind.name}'s. Pass the algorithm it began with.")
 
     if "steps" in changes:
         if (steps := RunOptions(steps=changes["steps"]).steps) < stored["steps"]:
-            raise UsageError(
-                f"steps is the new total, so it must be at least {stored['steps']:,}; got {steps:,}."
-            )
+            raise UsageError(f"steps is the new total, so it must be at least {stored['steps']:,}; got {steps:,}.")
         stored["target"] = None if steps > stored["steps"] else stored["target"]
     if env is not None and not isinstance(env, str) and stored_env is not None:
         stored["env_kwargs"] = None  # they were the id's

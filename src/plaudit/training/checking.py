@@ -31,9 +31,7 @@ class Check(EnvReport):
             "algorithms": ", ".join(self.algorithms),
         }
         lines = [self.name, *(f"  {name:18}{fact}" for name, fact in facts.items())]
-        lines += [
-            textwrap.fill(f"problem: {problem}", 100, subsequent_indent="  ") for problem in self.problems
-        ]
+        lines += [textwrap.fill(f"problem: {problem}", 100, subsequent_indent="  ") for problem in self.problems]
         return "\n".join(lines if self.problems else [*lines, "No problems found."])
 
 

@@ -29,19 +29,13 @@ class Display:
         plan, settings = self._plan, self._plan.algorithm.values()
         seeds = f"seed {plan.seeds[0]}" if len(plan.seeds) == 1 else f"{len(plan.seeds)} seeds"
         preset = f", preset {plan.preset}" if plan.preset else ""
-        self.say(
-            f"{plan.algorithm.name} on {plan.source.name}: {plan.options.steps:,} steps, {seeds}{preset}"
-        )
+        self.say(f"{plan.algorithm.name} on {plan.source.name}: {plan.options.steps:,} steps, {seeds}{preset}")
         inert = plan.algorithm.inert(plan.source.spaces)
         shown = {
-            name: to_json(value)
-            for name, value in settings.items()
-            if value not in (None, ()) and name not in inert
+            name: to_json(value) for name, value in settings.items() if value not in (None, ()) and name not in inert
         }
         words = " ".join(f"{name}={value}".replace(" ", "") for name, value in shown.items())
-        self.say(
-            textwrap.fill(words, 100, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False)
-        )
+        self.say(textwrap.fill(words, 100, initial_indent="  ", subsequent_indent="  ", break_on_hyphens=False))
         if sys.stderr.isatty():
             from rich import console, progress
 
@@ -50,9 +44,7 @@ class Display:
                 progress.TaskProgressColumn(),
                 progress.TextColumn("{task.description}"),
             )
-            self._bar = progress.Progress(
-                *columns, console=console.Console(stderr=True), redirect_stdout=False
-            )
+            self._bar = progress.Progress(*columns, console=console.Console(stderr=True), redirect_stdout=False)
             self._task = self._bar.add_task("compiling", total=plan.options.steps)
             self._bar.start()
 

@@ -52,9 +52,7 @@ class Driver:
                 with contextlib.suppress(PlauditError):  # the first error is the one to report
                     self._save()
                 if self._folder and not isinstance(error, FileError | FloatingPointError):
-                    error.add_note(
-                        f"The run is kept. Once that is mended, go on with: {self._resume_command()}"
-                    )
+                    error.add_note(f"The run is kept. Once that is mended, go on with: {self._resume_command()}")
                 raise
             self._show(is_last=True)
             self._display.close()
@@ -92,9 +90,7 @@ class Driver:
             for journal in self._journals:
                 journal.write_policies()  # the closing evaluation may have changed which is best
             if self._signals:
-                self._display.say(
-                    f"Stopped and saved at step {runs[0].steps:,}. Go on with: {self._resume_command()}"
-                )
+                self._display.say(f"Stopped and saved at step {runs[0].steps:,}. Go on with: {self._resume_command()}")
         return runs
 
     def _show(self, is_last: bool = False) -> None:

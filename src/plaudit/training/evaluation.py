@@ -85,9 +85,7 @@ def evaluate(
         raise UsageError("episodes must be at least 1.")
     policy, source = policy_and_source(policy, env, env_kwargs)
     stream = seeds.stream(options.seed, seeds.EVALUATION)
-    return play(
-        policy, source, options.eval_episodes, stream, options.eval_max_steps, deterministic=deterministic
-    )
+    return play(policy, source, options.eval_episodes, stream, options.eval_max_steps, deterministic=deterministic)
 
 
 def policy_and_source(policy: Any, env: Any, env_kwargs: Mapping[str, Any] | None) -> tuple[Policy, Source]:
@@ -96,9 +94,7 @@ def policy_and_source(policy: Any, env: Any, env_kwargs: Mapping[str, Any] | Non
         if env is None:
             env, env_kwargs = origin.env, origin.env_kwargs | dict(env_kwargs or {})
     if not isinstance(policy, Policy):
-        raise UsageError(
-            f"A {type(policy).__name__} is not a policy. Pass run.policy, or the path of a saved one."
-        )
+        raise UsageError(f"A {type(policy).__name__} is not a policy. Pass run.policy, or the path of a saved one.")
     if env is None:
         raise UsageError("It is not known which environment to use. Name it: env=... in Python, or --env.")
     source = source_of(env, env_kwargs, policy.spaces.observation.ignored)
@@ -107,11 +103,7 @@ def policy_and_source(policy: Any, env: Any, env_kwargs: Mapping[str, Any] | Non
 
 
 def episode_cap(source: Source, max_steps: int | None) -> int:
-    return (
-        max_steps
-        or source.max_episode_steps
-        or (LONGEST_ATARI_EPISODE if source.is_atari else LONGEST_EPISODE)
-    )
+    return max_steps or source.max_episode_steps or (LONGEST_ATARI_EPISODE if source.is_atari else LONGEST_EPISODE)
 
 
 def play(
@@ -126,9 +118,7 @@ def play(
     should_stop: Callable[[], Any] = bool,
 ) -> Evaluation:
     """In each round every environment plays one episode, so that short episodes are not favoured."""
-    n_envs = source.fixed_n_envs or min(
-        episodes, MOST_JAX_ENVS if isinstance(source, JaxSource) else most_envs
-    )
+    n_envs = source.fixed_n_envs or min(episodes, MOST_JAX_ENVS if isinstance(source, JaxSource) else most_envs)
     cap, rng = episode_cap(source, max_steps), None if deterministic else np.random.default_rng(stream)
     with closing(source.open(n_envs, stream, 0)) as envs:
         rounds = [

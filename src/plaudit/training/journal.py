@@ -67,9 +67,7 @@ class Journal:
             *algorithm.metrics,
             *self._runner.columns,
         ]
-        self._metrics_file = MetricsFile(
-            self._folder.metrics, list(dict.fromkeys([*columns, *self._scheduled()]))
-        )
+        self._metrics_file = MetricsFile(self._folder.metrics, list(dict.fromkeys([*columns, *self._scheduled()])))
         self._metrics_file.keep(rows_to_keep)
         self.rows = read_metrics(self._folder.metrics)
         if self._plan.options.tensorboard:
@@ -122,7 +120,7 @@ class Journal:
         snapshot.arrays.update(named_arrays((self._best, self._final), f"journal.{self._index}."))
         snapshot.facts.setdefault("journals", []).append(
             {
-                "rows": len(self.rows),
+                "rows": len(self.rows),  # as many as the file has: both start from what was read back
                 "logged_steps": self._logged_steps,
                 "evaluated_steps": self._evaluated_steps,
                 "evaluation": self._evaluation and self._evaluation.to_json(),

@@ -50,9 +50,7 @@ class Plan:
 
     @cached_property
     def log_every(self) -> int:
-        most = (
-            MOST_REPLAY_STEPS_A_ROW if isinstance(self.algorithm.experience(), Replay) else MOST_STEPS_A_ROW
-        )
+        most = MOST_REPLAY_STEPS_A_ROW if isinstance(self.algorithm.experience(), Replay) else MOST_STEPS_A_ROW
         usual = min(math.ceil(self.options.steps / ROWS_IN_A_RUN), most, self.options.eval_every or most)
         return self.options.log_every or usual
 
@@ -80,11 +78,7 @@ class Plan:
     def unstored(self) -> list[str]:
         """The arguments that are code, which `resume` must be given again."""
         code = [name for name in CODE_SETTINGS if getattr(self.algorithm, name)]
-        return (
-            code
-            + ["env"] * (self.stored_env[0] is None)
-            + ["algorithm"] * (self.algorithm.name not in ALGORITHMS)
-        )
+        return code + ["env"] * (self.stored_env[0] is None) + ["algorithm"] * (self.algorithm.name not in ALGORITHMS)
 
     def config(self, seed: int | None = None) -> dict[str, Any]:
         """What config.json holds, for the whole run or for one of its seeds."""
@@ -114,9 +108,7 @@ def resolve(algorithm: Any, env: Any, from_file: Mapping[str, Any], keywords: Ma
         raise UsageError("target needs evaluation, which eval_episodes=0 turns off. Leave one of them out.")
 
     source = source_of(env, options.env_kwargs, options.ignore_keys)
-    preset_name, preset = (
-        find_preset(_family(kind), source.id, source.is_atari) if options.preset else (None, {})
-    )
+    preset_name, preset = find_preset(_family(kind), source.id, source.is_atari) if options.preset else (None, {})
     options = RunOptions(**{name: preset[name] for name in preset if name in option_names} | options.given)
     implied = {name: preset[name] for name in preset if name in kind.declarations()}
     if source.fixed_n_envs:
@@ -133,9 +125,7 @@ def resolve(algorithm: Any, env: Any, from_file: Mapping[str, Any], keywords: Ma
 
     resolved = _without_inert(kind, implied, settings, source.spaces)
     if objection := resolved.objection(source.spaces):
-        raise UsageError(
-            f"{objection} These algorithms fit it: {', '.join(algorithms_that_fit(source.spaces))}."
-        )
+        raise UsageError(f"{objection} These algorithms fit it: {', '.join(algorithms_that_fit(source.spaces))}.")
     return Plan(resolved, options, source, preset_name, start)
 
 
@@ -144,9 +134,7 @@ def algorithm_class(algorithm: Any) -> type[Algorithm]:
         return algorithm_named(algorithm)
     kind = algorithm if isinstance(algorithm, type) else type(algorithm)
     if not issubclass(kind, Algorithm):
-        raise UsageError(
-            f"{algorithm!r} is not an algorithm. Give a name, such as 'ppo', or plaudit.PPO(...)."
-        )
+        raise UsageError(f"{algorithm!r} is not an algorithm. Give a name, such as 'ppo', or plaudit.PPO(...).")
     return kind
 
 
@@ -160,22 +148,16 @@ def _refuse_strangers(chosen: Mapping[str, Any], kind: type[Algorithm]) -> None:
     for name in chosen:
         owners = [other.name for other in ALGORITHMS.values() if name in other.declarations()]
         if owners and name not in known:
-            raise UsageError(
-                f"{kind.name} has no setting {name!r}; it belongs to {', '.join(owners)}. Leave it out."
-            )
+            raise UsageError(f"{kind.name} has no setting {name!r}; it belongs to {', '.join(owners)}. Leave it out.")
     refuse_unknown(chosen, [*known, "out", "config", "quiet", "callback"], kind.name)
 
 
-def _without_inert(
-    kind: type[Algorithm], implied: dict[str, Any], chosen: dict[str, Any], spaces: Spaces
-) -> Algorithm:
+def _without_inert(kind: type[Algorithm], implied: dict[str, Any], chosen: dict[str, Any], spaces: Spaces) -> Algorithm:
     """A setting that would do nothing is dropped if a preset brought it, and refused if the user did."""
     inert, declared = kind(**implied | chosen).inert(spaces), kind.declarations()
     for name, reason in inert.items():
         if name in chosen and chosen[name] != declared[name].default:
-            raise UsageError(
-                f"{name}={chosen[name]!r} would do nothing, because {reason}. Change it or leave it out."
-            )
+            raise UsageError(f"{name}={chosen[name]!r} would do nothing, because {reason}. Change it or leave it out.")
     return kind(**{name: value for name, value in implied.items() if name not in inert} | chosen)
 
 
@@ -186,6 +168,4 @@ def algorithms_that_fit(spaces: Spaces) -> list[str]:
 def _is_json(value: Any) -> bool:
     if isinstance(value, dict):
         return all(isinstance(key, str) and _is_json(item) for key, item in value.items())
-    return (
-        all(map(_is_json, value)) if isinstance(value, list) else isinstance(value, str | int | float | None)
-    )
+    return all(map(_is_json, value)) if isinstance(value, list) else isinstance(value, str | int | float | None)

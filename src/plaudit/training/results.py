@@ -72,9 +72,7 @@ class Run:
         viewers = self._learner.viewers(self._knowledge)
         blank = viewers.blank(len(seen.parts[0]))
         parts, _ = viewers.senses.stack(viewers.senses.encode(seen.parts), blank.frames)
-        scaled = self._compiled_value(
-            self._knowledge.algorithm, Inputs(parts, seen.mask, blank.actor, blank.critic)
-        )
+        scaled = self._compiled_value(self._knowledge.algorithm, Inputs(parts, seen.mask, blank.actor, blank.critic))
         values = np.asarray(scaled) * self._knowledge.rewards.size()
         return values if is_batch else float(values[0])
 

@@ -12,17 +12,13 @@ from plaudit.envs.sources import EnvSource, env_source
 Source: TypeAlias = EnvSource | JaxSource
 
 
-def source_of(
-    env: Any, env_kwargs: Mapping[str, Any] | None = None, ignore_keys: tuple[str, ...] = ()
-) -> Source:
+def source_of(env: Any, env_kwargs: Mapping[str, Any] | None = None, ignore_keys: tuple[str, ...] = ()) -> Source:
     if not isinstance(env, JaxEnv) or (hasattr(env, "unwrapped") and hasattr(env, "close")):
         return env_source(env, env_kwargs, ignore_keys)
     if isinstance(env, type):
         return JaxSource(env(**env_kwargs or {}), ignore_keys)
     if env_kwargs:
-        raise UsageError(
-            "env_kwargs cannot change a JAX environment that is made already. Make it with them."
-        )
+        raise UsageError("env_kwargs cannot change a JAX environment that is made already. Make it with them.")
     return JaxSource(env, ignore_keys)
 
 
@@ -31,9 +27,7 @@ def require_fit(spaces: Spaces, source: Source) -> None:
 
     def outline(space: Space) -> list[Any]:
         # Observations may range differently in a variant of the task, and that does a policy no harm.
-        return [
-            part if part.is_discrete else (part.path, part.shape, part.stored_dtype) for part in space.parts
-        ]
+        return [part if part.is_discrete else (part.path, part.shape, part.stored_dtype) for part in space.parts]
 
     theirs = source.spaces
     if outline(spaces.observation) != outline(theirs.observation) or spaces.action != theirs.action:

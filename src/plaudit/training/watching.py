@@ -50,9 +50,7 @@ def watch(
     mode = "human" if video is None else "rgb_array"
     with closing(source.make_one(mode)) as shown:
         if shown.render_mode != mode:
-            raise UsageError(
-                f"{source.name} cannot be drawn: it needs render_mode={mode!r}, and a render method."
-            )
+            raise UsageError(f"{source.name} cannot be drawn: it needs render_mode={mode!r}, and a render method.")
         cap = episode_cap(source, options.eval_max_steps)
 
         def perform(env: gymnasium.Env) -> Evaluation:

@@ -27,9 +27,7 @@ class Counter(envs.Env):
 
     def step(self, state, action):
         count = state.obs["count"] + 1
-        return state.replace(
-            obs=state.obs | {"count": count}, reward=jnp.ones(()), done=1.0 * (count[0] == 3)
-        )
+        return state.replace(obs=state.obs | {"count": count}, reward=jnp.ones(()), done=1.0 * (count[0] == 3))
 
 
 class DoubleReward(envs.Wrapper):
@@ -102,9 +100,7 @@ def test_a_brax_environment():
 
 def test_a_playground_environment():
     playground = pytest.importorskip("mujoco_playground")
-    original = playground.registry.load(
-        "CartpoleBalance", config_overrides={"impl": "jax", "episode_length": 60}
-    )
+    original = playground.registry.load("CartpoleBalance", config_overrides={"impl": "jax", "episode_length": 60})
     assert from_brax(original).max_episode_steps == 60
     assert_steps_as(from_brax(playground.wrapper.wrap_for_brax_training(original)), original)
 

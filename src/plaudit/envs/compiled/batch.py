@@ -38,17 +38,13 @@ class BatchedEnv:
         return jax.vmap(self._reset_one)(jax.random.split(key, self.n_envs))
 
     def chance(self, key: Key, n_steps: int, resets: bool = True) -> Chance:
-        step_keys, reset_keys = (
-            jax.random.split(half, (n_steps, self.n_envs)) for half in jax.random.split(key)
-        )
+        step_keys, reset_keys = (jax.random.split(half, (n_steps, self.n_envs)) for half in jax.random.split(key))
         reset_one = jax.jit(self._reset_one)  # traced once, for its size and for its use
         if resets and sum(leaf.size for leaf in jax.tree.leaves(reset_one.eval_shape(key))) <= SMALL_STATE:
             return Chance(step_keys, reset_keys, jax.vmap(jax.vmap(reset_one))(reset_keys))
         return Chance(step_keys, reset_keys, None)
 
-    def step(
-        self, state: EnvState, actions: Parts, chance: Chance, resets: bool = True
-    ) -> tuple[EnvState, Step]:
+    def step(self, state: EnvState, actions: Parts, chance: Chance, resets: bool = True) -> tuple[EnvState, Step]:
         stepped, reward, terminated = jax.vmap(self._step_one)(state, actions, chance.step_keys)
         limit = self.env.max_episode_steps
         truncated = jnp.zeros_like(terminated) if limit is None else (stepped.elapsed >= limit) & ~terminated
@@ -69,9 +65,7 @@ class BatchedEnv:
         return EnvState(jax.tree.map(jnp.asarray, inner), self._read(observation), jnp.int32(0))
 
     def _step_one(self, state: EnvState, action: Parts, key: Key) -> tuple[EnvState, Array, Array]:
-        inner, observation, reward, terminated = self.env.step(
-            state.inner, self.spaces.action.join(action), key
-        )
+        inner, observation, reward, terminated = self.env.step(state.inner, self.spaces.action.join(action), key)
         stepped = EnvState(inner, self._read(observation), state.elapsed + 1)
         return (
             stepped,
@@ -81,21 +75,15 @@ class BatchedEnv:
 
     def _read(self, observation: Tree) -> Observation:
         parts = []
-        for part, value in zip(
-            self.spaces.observation.parts, self.spaces.observation.split(observation), strict=True
-        ):
+        for part, value in zip(self.spaces.observation.parts, self.spaces.observation.split(observation), strict=True):
             parts.append(jnp.asarray(value, part.stored_dtype))
             if parts[-1].shape != part.shape:
                 raise ValueError(f"{part.name('observation')} has shape {parts[-1].shape}, not {part.shape}")
         index = self.spaces.mask_part
-        return Observation(
-            tuple(parts), None if index is None else parts[index].reshape(self.spaces.mask_size) != 0
-        )
+        return Observation(tuple(parts), None if index is None else parts[index].reshape(self.spaces.mask_size) != 0)
 
 
 def _where(done: Array, new: Array, old: Array) -> Array:
-    if jax.dtypes.issubdtype(
-        old.dtype, jax.dtypes.prng_key
-    ):  # a state may hold keys, which have no namespace
+    if jax.dtypes.issubdtype(old.dtype, jax.dtypes.prng_key):  # a state may hold keys, which have no namespace
         return jax.vmap(jax.lax.select)(done, new, old)
     return where_rows(done, new, old)

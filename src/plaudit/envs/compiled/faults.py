@@ -41,6 +41,4 @@ def first_fault(steps: Transition, spaces: Spaces) -> Array:
 def raise_fault(name: str, fault: np.ndarray, earlier_steps: int) -> None:
     code, step, copy = fault.tolist()
     if code:
-        raise EnvError(
-            f"{name} (copy {copy}), at its step {earlier_steps + step + 1}, gave {CAUSES[code - 1]}."
-        )
+        raise EnvError(f"{name} (copy {copy}), at its step {earlier_steps + step + 1}, gave {CAUSES[code - 1]}.")

@@ -31,22 +31,17 @@ class JaxSource:
     def copy(self) -> "JaxSource":
         return self
 
-    def open(
-        self, n_envs: int, seed: np.random.SeedSequence, n_workers: int | None = None, **_: Any
-    ) -> "JaxEnvs":
+    def open(self, n_envs: int, seed: np.random.SeedSequence, n_workers: int | None = None, **_: Any) -> "JaxEnvs":
         return JaxEnvs(self.name, BatchedEnv(self.env, self.spaces, n_envs), key_data(seed))
 
     def _try_a_step(self) -> None:
         """Trace one step, so that a mistake in it is reported as the environment's."""
         batch = BatchedEnv(self.env, self.spaces, 1)
         actions = tuple(
-            np.zeros((1, *part.shape), jax.dtypes.canonicalize_dtype(part.dtype))
-            for part in self.spaces.action.parts
+            np.zeros((1, *part.shape), jax.dtypes.canonicalize_dtype(part.dtype)) for part in self.spaces.action.parts
         )
         try:
-            jax.eval_shape(
-                lambda key: _step(batch, batch.reset(_key(key, 0)), actions, key, 0), np.zeros(2, np.uint32)
-            )
+            jax.eval_shape(lambda key: _step(batch, batch.reset(_key(key, 0)), actions, key, 0), np.zeros(2, np.uint32))
         except Exception as error:
             raise EnvError(
                 f"{self.name} failed at its first step: {type(error).__name__}: {error}. reset(key) must return "
@@ -78,9 +73,7 @@ class JaxEnvs:
         raise_fault(self.name, fault, self._calls - 2)
         if active is None:
             return step
-        return Step(
-            *step[:2], step.reward * active, step.terminated & active, step.truncated | ~active, active.copy()
-        )
+        return Step(*step[:2], step.reward * active, step.terminated & active, step.truncated | ~active, active.copy())
 
     def snapshot(self) -> Snapshot:
         return Snapshot({}, {}, {})
@@ -102,7 +95,5 @@ def _step(
     chance = jax.tree.map(lambda array: array[0], batch.chance(_key(key, calls), 1))
     after, step = batch.step(state, actions, chance)
     flat = tuple(action.reshape(batch.n_envs, -1) for action in actions)
-    taken = Transition(
-        state.observation, flat, step.reward, step.next_observation, step.terminated, step.truncated
-    )
+    taken = Transition(state.observation, flat, step.reward, step.next_observation, step.terminated, step.truncated)
     return after, step, first_fault(jax.tree.map(lambda array: array[None], taken), batch.spaces)
