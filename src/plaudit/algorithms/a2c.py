@@ -3,6 +3,7 @@
 from plaudit.algorithms.base import State
 from plaudit.algorithms.policy_gradient import PolicyGradient
 from plaudit.core.arrays import Array, Key
+from plaudit.core.schedules import Linear
 from plaudit.core.settings import setting
 from plaudit.experience.batch import Batch
 from plaudit.experience.kinds import Rollouts
@@ -13,7 +14,8 @@ class A2C(PolicyGradient):
 
     name = "a2c"
 
-    learning_rate = 7e-4
+    learning_rate = Linear(4e-4)
+    critic_learning_rate = Linear(2e-3)
     optimizer = "rmsprop"
     n_steps: int = setting(5, "Steps of each environment between updates.", at_least=1, at_most=10_000_000)
     gae_lambda: float = setting(1.0, "λ of GAE. 1 is the standard n-step estimator.", at_least=0, at_most=1)

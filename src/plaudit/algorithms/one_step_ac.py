@@ -10,6 +10,7 @@ from plaudit import maths
 from plaudit.algorithms.base import Metrics, State
 from plaudit.algorithms.policy_gradient import PolicyGradient
 from plaudit.core.arrays import Array, Key, Tree, where_rows
+from plaudit.core.schedules import Linear
 from plaudit.core.settings import setting
 from plaudit.core.spaces import Spaces
 from plaudit.experience.batch import Batch
@@ -26,8 +27,8 @@ class OneStepAC(PolicyGradient):
     name = "one-step-ac"
     withheld = ("normalize_advantage",)
 
-    learning_rate = 3e-4
-    critic_learning_rate = 1e-3
+    learning_rate = Linear(3e-4)
+    critic_learning_rate = Linear(2e-3)
     trace_decay: float | None = setting(None, "λ of the eligibility traces; none for no traces.", at_least=0, at_most=1)
     discount_gradient: bool = setting(False, "Weigh step t by γ^t, as the textbook's theorem does.")
 

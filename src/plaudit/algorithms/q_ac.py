@@ -8,6 +8,7 @@ from plaudit.algorithms.action_values import state_value, too_many_choices
 from plaudit.algorithms.base import State
 from plaudit.algorithms.policy_gradient import PolicyGradient
 from plaudit.core.arrays import Array, Key, where_rows
+from plaudit.core.schedules import Linear
 from plaudit.core.settings import setting
 from plaudit.core.spaces import Spaces
 from plaudit.experience.batch import Batch
@@ -20,8 +21,9 @@ class QAC(PolicyGradient):
 
     name = "q-ac"
 
-    learning_rate = 3e-4
-    critic_learning_rate = 2e-3
+    gamma = 0.95  # with no baseline, the gradient's noise grows with Q, and Q with the horizon
+    learning_rate = Linear(1e-4)
+    critic_learning_rate = Linear(3e-3)
     n_steps: int = setting(2, "Steps of each environment between updates.", at_least=1, at_most=10_000_000)
     advantage: bool = setting(False, "Weigh by Q − V, where V(s) = E[Q(s, a)], and not by Q.")
 

@@ -6,6 +6,7 @@ from plaudit import maths
 from plaudit.algorithms.base import CRITIC_SETTINGS, State
 from plaudit.algorithms.policy_gradient import PolicyGradient
 from plaudit.core.arrays import Array, Key
+from plaudit.core.schedules import Linear
 from plaudit.core.settings import setting
 from plaudit.core.spaces import Spaces
 from plaudit.experience.batch import Batch
@@ -34,7 +35,7 @@ class Reinforce(MonteCarlo):
     withheld = (*CRITIC_SETTINGS, "vf_coef")
 
     n_envs = 4
-    learning_rate = 1e-3
+    learning_rate = Linear(1e-3)
 
     def init_critic(self, spaces: Spaces, rng: np.random.Generator) -> None:
         return None
@@ -49,8 +50,8 @@ class ReinforceBaseline(MonteCarlo):
     name = "reinforce-baseline"
 
     n_envs = 4
-    learning_rate = 2e-3
-    critic_learning_rate = 5e-3
+    learning_rate = Linear(2e-3)
+    critic_learning_rate = Linear(5e-3)
 
     def weights(self, state: State, batch: Batch, key: Key) -> tuple[Array, Array]:
         next_values = self.value(state, batch.next_observation)  # counts only where a time limit struck

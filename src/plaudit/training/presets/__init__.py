@@ -7,13 +7,16 @@ from typing import Any
 ATARI = "atari"  # stands for every ALE id
 
 
-def find_preset(algorithm: str, env_id: str | None, is_atari: bool) -> tuple[str | None, dict[str, Any]]:
-    """The preset's name and settings, or (None, {})."""
+def tables(algorithm: str) -> dict[str, dict[str, Any]]:
     file = files(__package__) / f"{algorithm}.toml"
-    if env_id is None or not file.is_file():
-        return None, {}
-    wanted = ATARI if is_atari else env_id.rpartition(":")[2].rpartition("-v")[0]
-    for name, settings in tomllib.loads(file.read_text(encoding="utf-8")).items():
-        if wanted in settings.pop("envs", [name]):
-            return name, settings
+    return tomllib.loads(file.read_text(encoding="utf-8")) if file.is_file() else {}
+
+
+def find_preset(algorithm: str, env_id: str | None, is_atari: bool) -> tuple[str | None, dict[str, Any]]:
+    """The preset's name and settings, or (None, {}). A table serves the ids in its `envs`, or else its namesake."""
+    if env_id is not None:
+        wanted = ATARI if is_atari else env_id.rpartition(":")[2].rpartition("-v")[0]
+        for name, settings in tables(algorithm).items():
+            if wanted in settings.pop("envs", [name]):
+                return name, settings
     return None, {}

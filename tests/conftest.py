@@ -1,0 +1,17 @@
+import os
+
+import pytest
+
+
+def pytest_configure(config):
+    # Programs are shared between the tests and the processes that they start, and stay out of the home folder.
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(config.rootpath / ".pytest_cache" / "compiled"))
+    os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
+    from plaudit.runners.process_tuning import tune_jax
+
+    tune_jax(cpu_devices=2)
+
+
+@pytest.fixture(autouse=True)
+def scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
