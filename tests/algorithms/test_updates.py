@@ -21,7 +21,7 @@ def batch_of(observation, reward, following, terminated=False, truncated=False, 
     """Steps of one environment, in which action 0 was taken."""
 
     def column(values, dtype):
-        return np.broadcast_to(np.asarray(values, dtype).reshape(-1, 1), (np.size(reward), 1))
+        return jnp.broadcast_to(np.asarray(values, dtype).reshape(-1, 1), (np.size(reward), 1))
 
     now, then = (Inputs((column(x, np.float32)[..., None],)) for x in (observation, following))
     ended, cut = column(terminated, bool), column(truncated, bool)

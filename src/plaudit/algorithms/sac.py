@@ -18,7 +18,7 @@ from plaudit.experience.batch import Batch
 from plaudit.policies.distributions import Categorical, Joint
 from plaudit.policies.networks import Actor, Inputs, QCritic
 
-DISCRETE_ENTROPY_SHARE = 0.3  # of a uniform choice's entropy
+DISCRETE_ENTROPY_SHARE = 0.6  # of a uniform choice's entropy
 
 
 class Softness(NamedTuple):
@@ -41,7 +41,7 @@ class SAC(OffPolicy):
     ent_coef_init: float = setting(0.01, "A learnt α's first value, against the scaled reward.", above=0)
     ent_coef_learning_rate: float = setting(3e-3, "The step size of log α.", above=0)
     target_entropy: float | Literal["auto"] = setting(
-        "auto", "What a learnt α aims for. auto is −1 a continuous element, plus 30% of the choices' most."
+        "auto", "What a learnt α aims for. auto is −1 a continuous element, plus 60% of the choices' most."
     )
 
     def init(self, spaces: Spaces, rng: np.random.Generator) -> State:

@@ -83,6 +83,12 @@ class Part:
             return np.dtype(np.int32)
         return self.dtype if self.dtype == np.uint8 else np.dtype(np.float32)
 
+    def pick(self, value: Any) -> Any:
+        """This part of a value of the whole space."""
+        for step in self.path:
+            value = value[step]
+        return value
+
     def name(self, root: str) -> str:
         """The part as a user would index it, such as `observation['arm'][0]`."""
         return _name(root, self.path)
@@ -120,13 +126,7 @@ class Space:
 
     def split(self, value: Any) -> list[Any]:
         """The parts of a value, unconverted. Raises LookupError or TypeError if it lacks one."""
-        leaves = []
-        for part in self.parts:
-            leaf = value
-            for step in part.path:
-                leaf = leaf[step]
-            leaves.append(leaf)
-        return leaves
+        return [part.pick(value) for part in self.parts]
 
     def join(self, parts: Parts | Sequence[Any]) -> Any:
         """The value, nested as the space is, that has these parts."""

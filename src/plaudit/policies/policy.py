@@ -54,7 +54,7 @@ class Policy:
         The state is None unless the policy is recurrent or stacks frames. Pass None for it, or
         `episode_start=True`, at the start of an episode.
         """
-        seen, is_batch = read_observation(self.spaces, observation, action_masks)
+        seen, is_batch = read_observation(self.spaces, observation, action_masks, self.actor.body.sees)
         if seen.mask is None and self.spaces.masked:
             warnings.warn("This policy was trained with action masks: pass action_masks.", stacklevel=2)
         n = len(seen.parts[0])

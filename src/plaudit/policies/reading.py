@@ -1,6 +1,7 @@
 """Checks what a user hands to a policy, and brings it to the form in which it was trained."""
 
 import math
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,25 +9,36 @@ import numpy as np
 from plaudit.core.errors import UsageError
 from plaudit.core.masks import flat_mask, starved
 from plaudit.core.records import Observation
-from plaudit.core.spaces import Part, Spaces
+from plaudit.core.spaces import MASK_KEY, Part, Spaces
 from plaudit.policies.layers import Memory
 
 
-def read_observation(spaces: Spaces, observation: Any, action_masks: Any = None) -> tuple[Observation, bool]:
-    """One raw observation or a batch as a batch, and whether it was one."""
+def read_observation(
+    spaces: Spaces, observation: Any, action_masks: Any = None, needed: Sequence[int] | None = None
+) -> tuple[Observation, bool]:
+    """One raw observation or a batch as a batch, and whether it was one. Parts that are not `needed` become zeros."""
+    described = spaces.observation.parts
+    needed = range(len(described)) if needed is None else needed
     try:
-        values = [np.asarray(value) for value in spaces.observation.split(observation)]
+        values = {index: np.asarray(described[index].pick(observation)) for index in needed}
     except (LookupError, TypeError, ValueError) as error:
         raise UsageError(
             f"The observation does not fit the policy's space, {spaces.observation} ({error!r}). Pass the "
             "observation alone: env.reset() returns (observation, info)."
         ) from None
-    described = spaces.observation.parts
-    batch_shape = values[0].shape[:1] if values[0].ndim == len(described[0].shape) + 1 else ()
-    parts = tuple([_read_part(part, value, batch_shape) for part, value in zip(described, values, strict=True)])
+    first = values[needed[0]]
+    batch_shape = first.shape[:1] if first.ndim == len(described[needed[0]].shape) + 1 else ()
+    parts = tuple(
+        [
+            _read_part(part, values[index], batch_shape)
+            if index in values
+            else np.zeros((batch_shape or (1,)) + part.shape, part.stored_dtype)
+            for index, part in enumerate(described)
+        ]
+    )
 
-    if action_masks is None and spaces.mask_part is not None:
-        action_masks = values[spaces.mask_part]
+    if action_masks is None and spaces.masked and isinstance(observation, Mapping):
+        action_masks = observation.get(MASK_KEY)
     if action_masks is None:
         return Observation(parts), bool(batch_shape)
     try:

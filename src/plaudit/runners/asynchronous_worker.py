@@ -1,5 +1,6 @@
 """The life of one asynchronous worker (Mnih et al., 2016; Recht et al., 2011)."""
 
+import functools
 import itertools
 import math
 from contextlib import closing
@@ -16,6 +17,7 @@ from plaudit.runners.coefficients import with_coefficients
 from plaudit.runners.host_collection import Collector
 from plaudit.runners.job import Job
 from plaudit.runners.learner import Briefing, Keys, Knowledge, LearnerState, Underway
+from plaudit.runners.placement import CPU_OPTIONS
 from plaudit.runners.process_tuning import tune_jax
 
 PAUSE_SECONDS = 0.001
@@ -54,7 +56,7 @@ def work(parent: Connection, job: Job, index: int, first_step: int, shared: Shar
     envs = job.source.open(algorithm.n_envs, seeds.stream(seed, seeds.ENVIRONMENTS, index, first_step), 0)
     learner = job.learner(envs.has_fillers)
 
-    @jax.jit
+    @functools.partial(jax.jit, compiler_options=CPU_OPTIONS)
     def learn(vectors: Array, underway: Underway, steps: Transition | None, clock: Tree) -> Tree:
         key, coefficients, progress, iteration = clock
         algorithm = with_coefficients(learner.structure, coefficients, progress)

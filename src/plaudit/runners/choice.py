@@ -28,7 +28,7 @@ def open_runner(job: Job) -> Runner:
         if job.n_workers:
             raise UsageError(f"{source.name} is a JAX environment, which needs no workers. Leave n_workers out.")
         return CompiledRunner(job, source.env, is_trusted=False)
-    twin = twin_of(source.id) if source.id and not source.env_kwargs and not job.n_workers else None
+    twin = twin_of(source.id) if source.id and not source.env_kwargs else None
     return HostRunner(job) if twin is None else CompiledRunner(job, twin, is_trusted=True)
 
 

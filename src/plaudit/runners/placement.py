@@ -16,7 +16,8 @@ from plaudit.core.arrays import Tree
 from plaudit.core.errors import UsageError
 
 AXIS = "cores"
-SPREAD_OPTIONS = {
+CPU_OPTIONS = {"xla_backend_optimization_level": 1}  # compiles in half the time, and runs as fast
+SPREAD_OPTIONS = CPU_OPTIONS | {
     "xla_cpu_multi_thread_eigen": False,  # the cores are busy already
     # By default XLA aborts the process when one core has waited 40 s for another, as after Ctrl-Z.
     "xla_cpu_collective_call_terminate_timeout_seconds": 10**8,
@@ -82,11 +83,12 @@ class Placement:
             function = jax.vmap(function, in_axes=(0, 0, None))
         elif len(self.devices) == 2:
             function = functools.partial(_with_two_cores, function)
+        is_cpu = self.devices[0].platform == "cpu"
         if len(self.devices) == 1:
-            return jax.jit(function, donate_argnums=0)
+            return jax.jit(function, donate_argnums=0, compiler_options=CPU_OPTIONS if is_cpu else None)
         specs = self._spec, self._spec, PartitionSpec()
         spread = jax.shard_map(function, mesh=self._mesh, in_specs=specs, out_specs=self._spec, check_vma=False)
-        return jax.jit(spread, donate_argnums=0, compiler_options=SPREAD_OPTIONS)
+        return jax.jit(spread, donate_argnums=0, compiler_options=SPREAD_OPTIONS if is_cpu else None)
 
     @property
     def _mesh(self) -> Mesh:

@@ -112,8 +112,6 @@ def carry_out(
         runner = stack.enter_context(closing(open_runner(plan.job)))
         if folder and is_new:
             stack.enter_context(closing(folder)).create(plan.config())
-        elif folder:
-            folder.write_config(plan.config())
         runs = Driver(plan, runner, folder, callbacks, quiet, signals).run()
     return runs[0] if plan.options.seeds is None else runs
 

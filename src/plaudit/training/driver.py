@@ -6,6 +6,7 @@ import statistics
 import time
 
 from plaudit.core.errors import FileError, PlauditError
+from plaudit.core.options import RunOptions
 from plaudit.core.records import Snapshot
 from plaudit.runners.job import Runner
 from plaudit.storage.checkpoints import Checkpoints
@@ -17,6 +18,7 @@ from plaudit.training.journal import Journal
 from plaudit.training.plan import Plan
 from plaudit.training.results import Callback, Run
 
+MOST_SAVING_SHARE = 0.015  # of the time; the default interval stretches to keep to this
 SECONDS_A_TURN = 0.25  # how long the runner may go without a look at signals and the display
 
 
@@ -37,7 +39,8 @@ class Driver:
             Journal(plan, runner, index, self._seed_folder(seed), signals.__len__)
             for index, seed in enumerate(plan.seeds)
         ]
-        self._saved_at = self._started_at = time.perf_counter()
+        self._started_at = time.perf_counter()
+        self._next_save = self._started_at + plan.options.save_every
 
     def run(self) -> list[Run]:
         with contextlib.ExitStack() as closing:
@@ -46,6 +49,7 @@ class Driver:
                 closing.callback(journal.close)
             self._display.start()
             self._restore()
+            self._write_configs()
             try:
                 self._train()
             except Exception as error:
@@ -77,7 +81,7 @@ class Driver:
                 reports = [journal.log(self._seconds) for journal in due]
                 if any([callback(progress) for progress in reports for callback in self._callbacks]):  # noqa: C419
                     return
-            if time.perf_counter() - self._saved_at >= self._plan.options.save_every:
+            if time.perf_counter() >= self._next_save:
                 self._save()
 
     def _results(self) -> list[Run]:
@@ -99,6 +103,7 @@ class Driver:
         self._display.update(steps, statistics.fmean(returns) if returns else None, is_last)
 
     def _save(self) -> None:
+        began, interval = time.perf_counter(), self._plan.options.save_every
         snapshot = self._checkpoints and self._runner.snapshot()
         if self._checkpoints and snapshot:
             snapshot = Snapshot(snapshot.arrays, snapshot.facts | {"seconds": self._seconds}, snapshot.rings)
@@ -107,7 +112,10 @@ class Driver:
             self._checkpoints.save(snapshot)
             for journal in self._journals:
                 journal.write_policies()
-        self._saved_at = time.perf_counter()
+        ended = time.perf_counter()
+        if interval == RunOptions.save_every:
+            interval = max(interval, (ended - began) / MOST_SAVING_SHARE)
+        self._next_save = ended + interval
 
     def _restore(self) -> None:
         snapshot = self._checkpoints and self._checkpoints.load()
@@ -134,9 +142,14 @@ class Driver:
     def _seed_folder(self, seed: int) -> RunFolder | None:
         if self._folder is None or self._plan.options.seeds is None:
             return self._folder
-        folder = self._folder.seed_folder(seed)
-        folder.write_config(self._plan.config(seed) | {"part_of_run": True})
-        return folder
+        return self._folder.seed_folder(seed)
+
+    def _write_configs(self) -> None:
+        """Only once the checkpoint is known to fit, so that a mistaken resume changes nothing."""
+        if self._folder:
+            self._folder.write_config(self._plan.config())
+            for seed in () if self._plan.options.seeds is None else self._plan.seeds:
+                self._folder.seed_folder(seed).write_config(self._plan.config(seed) | {"part_of_run": True})
 
     def _resume_command(self) -> str:
         path = str(self._folder and self._folder.path)
