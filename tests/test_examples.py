@@ -13,7 +13,13 @@ import plaudit
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 # A random policy earns about 22 on CartPole, -300 on the boiler and -140 with the puck.
-LEAST_RETURN = {"custom_network": 400, "custom_loss": 400, "custom_algorithm": 200, "own_simulator": -40, "jax_environment": -10}
+LEAST_RETURN = {
+    "custom_network": 400,
+    "custom_loss": 400,
+    "custom_algorithm": 200,
+    "own_simulator": -40,
+    "jax_environment": -10,
+}
 
 
 def from_example(name, attribute):
@@ -27,7 +33,9 @@ def test_an_example_learns(path, capsys):
     assert min(map(float, returns)) > LEAST_RETURN[path.stem]
 
 
-@pytest.mark.parametrize(("name", "attribute"), [("custom_loss", "QuadraticPPO"), ("custom_algorithm", "AdvantageWeighted")])
+@pytest.mark.parametrize(
+    ("name", "attribute"), [("custom_loss", "QuadraticPPO"), ("custom_algorithm", "AdvantageWeighted")]
+)
 def test_an_algorithm_of_ones_own_runs_on_the_host_and_resumes(name, attribute):
     algorithm, task = from_example(name, attribute), Reach(random_start=False)
     compiled = train(algorithm, task, steps=2048, optimizer="sgd", learning_rate=0.01)

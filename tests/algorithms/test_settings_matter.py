@@ -44,7 +44,7 @@ def other_value(name, current):
 
 
 def cases():
-    """Floats compile nothing anew, so each is tried everywhere. Others are tried once for each update that uses them."""
+    """Floats compile nothing anew, so each is tried everywhere. Others are tried once for each use."""
     tried = set()
     for algorithm in reversed(SYNCHRONOUS):
         for name, current in ALGORITHMS[algorithm](**SMALL[algorithm] | BASE.get(algorithm, {})).values().items():

@@ -26,7 +26,9 @@ def batch_of(observation, reward, following, terminated=False, truncated=False, 
     now, then = (Inputs((column(x, np.float32)[..., None],)) for x in (observation, following))
     ended, cut = column(terminated, bool), column(truncated, bool)
     action = (column(0, np.int32)[..., None],)
-    return Batch(now, action, column(reward, np.float32), then, 0.9 * ~ended, ended, cut, None, column(elapsed, int), 1.0)
+    return Batch(
+        now, action, column(reward, np.float32), then, 0.9 * ~ended, ended, cut, None, column(elapsed, int), 1.0
+    )
 
 
 def undecided_state(algorithm):
@@ -141,11 +143,14 @@ def test_sac_adds_entropy_to_its_target_in_the_rewards_own_units():
     assert metrics["q"] == pytest.approx(10 * 1 + 0.9 * 0.5 * np.log(2))
 
 
-@pytest.mark.parametrize(("algorithm", "action_space", "cause"), [
-    ("ddpg", spaces.Discrete(2), "needs continuous actions.*ppo-penalty, sac"),
-    ("sac", spaces.Box(-np.inf, 1, (1,)), "unbounded. Give its Box finite bounds.*ppo"),
-    ("q-ac", spaces.MultiBinary(20), "each combination.*one-step-ac, a2c"),
-])
+@pytest.mark.parametrize(
+    ("algorithm", "action_space", "cause"),
+    [
+        ("ddpg", spaces.Discrete(2), "needs continuous actions.*ppo-penalty, sac"),
+        ("sac", spaces.Box(-np.inf, 1, (1,)), "unbounded. Give its Box finite bounds.*ppo"),
+        ("q-ac", spaces.MultiBinary(20), "each combination.*one-step-ac, a2c"),
+    ],
+)
 def test_a_pairing_that_cannot_work_names_those_that_can(algorithm, action_space, cause):
     class Task(Reach):
         def step(self, state, action, key):

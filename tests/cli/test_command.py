@@ -28,7 +28,9 @@ def command(capsys):
 def test_from_training_to_deployment(command, monkeypatch):
     status, out, error = command(f"train PPO CartPole-v1 --steps 1k --tensorboard {QUICK}")
     assert status == 0
-    assert re.search(r"1,024 steps in .* s; return .* \(95% interval .*, 2 episodes\)\nsaved in runs/ppo-CartPole-v1\n", out)
+    assert re.search(
+        r"1,024 steps in .* s; return .* \(95% interval .*, 2 episodes\)\nsaved in runs/ppo-CartPole-v1\n", out
+    )
     assert "gamma=0.99" in error
     assert "\x1b" not in error
     folder = "runs/ppo-CartPole-v1"
@@ -49,7 +51,9 @@ def test_from_training_to_deployment(command, monkeypatch):
 
 
 def test_negative_numbers_lists_and_environment_arguments(command):
-    line = f"train ppo Pendulum-v1 --steps 128 --target -1e4 --env-kwargs g=9.81 --net-arch 8 4 --out run --quiet {QUICK}"
+    line = (
+        f"train ppo Pendulum-v1 --steps 128 --target -1e4 --env-kwargs g=9.81 --net-arch 8 4 --out run --quiet {QUICK}"
+    )
     _, out, error = command(line)
     config = json.loads(Path("run/config.json").read_text())
     assert (config["run"]["env_kwargs"], config["settings"]["net_arch"]) == ({"g": 9.81}, [8, 4])
@@ -107,7 +111,9 @@ gymnasium.register("Broken-v0", Broken)
 
 
 def test_help_does_not_wait_for_jax():
-    script = "import sys; from plaudit.cli.main import main; main(['--help']); main(['train', '-h']); print(*sys.modules)"
+    script = (
+        "import sys; from plaudit.cli.main import main; main(['--help']); main(['train', '-h']); print(*sys.modules)"
+    )
     out = output_of("-c", script)
     assert all(word in out for word in ["--save-every", "resume", *ALGORITHMS])
     assert not {"jax", "gymnasium"} & set(out.split())

@@ -56,7 +56,9 @@ def test_the_three_gradients_agree_at_the_old_policy(seed):
 def test_a_lone_advantage_is_not_centred_away():
     assert maths.standardize([3.0]).tolist() == [3]
     assert maths.standardize(np.array([3.0, 9.0]), np.array([True, False]))[0] == 3
-    np.testing.assert_allclose(maths.standardize(np.array([1.0, 3.0, 50.0]), np.array([True, True, False]))[:2], [-1, 1])
+    np.testing.assert_allclose(
+        maths.standardize(np.array([1.0, 3.0, 50.0]), np.array([True, True, False]))[:2], [-1, 1]
+    )
 
 
 def test_explained_variance():

@@ -25,7 +25,9 @@ def test_returns_by_hand():
 
 
 @pytest.mark.parametrize("gae_lambda", [0, 0.5, 1])
-@pytest.mark.parametrize(("terminated", "truncated", "advantage"), [(False, True, 8), (True, False, -1), (True, True, -1)])
+@pytest.mark.parametrize(
+    ("terminated", "truncated", "advantage"), [(False, True, 8), (True, False, -1), (True, True, -1)]
+)
 def test_a_time_limit_is_not_the_end(gae_lambda, terminated, truncated, advantage):
     # The second step belongs to a new episode, worth 100, which must not leak into the first.
     arrays = [1, 0], [2, 100], [10, 0], [terminated, False], [truncated, False]
@@ -66,5 +68,7 @@ def test_n_step_rewards_match_a_plain_loop(seed, gamma, n):
     for t, env in np.ndindex(total.shape):
         end = next((k for k in range(t, t + n) if terminated[k, env] or truncated[k, env]), t + n - 1)
         assert last[t, env] == end
-        assert total[t, env] == pytest.approx(sum(gamma ** (k - t) * rewards[k, env] for k in range(t, end + 1)), abs=1e-5)
+        assert total[t, env] == pytest.approx(
+            sum(gamma ** (k - t) * rewards[k, env] for k in range(t, end + 1)), abs=1e-5
+        )
         assert discount[t, env] == pytest.approx(0 if terminated[end, env] else gamma ** (end - t + 1), abs=1e-6)

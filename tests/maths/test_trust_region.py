@@ -21,14 +21,18 @@ def test_the_step_matches_an_explicit_fisher_matrix():
     expected = np.sqrt(2 * 0.02 / (direction @ fisher @ direction)) * direction
 
     def kl(theta):
-        return (probabilities * (np.log(probabilities) - jax.nn.log_softmax(states @ theta.reshape(2, 3)))).sum(1).mean()
+        return (
+            (probabilities * (np.log(probabilities) - jax.nn.log_softmax(states @ theta.reshape(2, 3)))).sum(1).mean()
+        )
 
     step = maths.natural_step(jnp.float32(gradient), kl, old, max_kl=0.02, damping=0.01, iterations=12)
     np.testing.assert_allclose(step, expected, rtol=1e-3)
 
 
 def test_a_zero_gradient_gives_a_zero_step():
-    assert maths.natural_step(jnp.zeros(3), lambda theta: theta @ theta, jnp.zeros(3), 0.01, 0.1, 10).tolist() == [0] * 3
+    assert (
+        maths.natural_step(jnp.zeros(3), lambda theta: theta @ theta, jnp.zeros(3), 0.01, 0.1, 10).tolist() == [0] * 3
+    )
 
 
 def test_the_line_search_takes_the_first_step_within_the_limit():

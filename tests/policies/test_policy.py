@@ -1,5 +1,6 @@
 import dataclasses
 
+import jax
 import numpy as np
 import pytest
 from gymnasium import spaces
@@ -61,7 +62,7 @@ def test_channels_are_found_and_pixels_are_scaled_once():
     unit = make_policy(spaces.Box(0, 1, (84, 84, 3)), BOX)
     assert last.predict(picture)[0] == first.predict(picture.transpose(2, 0, 1))[0]
     np.testing.assert_allclose(last.predict(picture)[0], unit.predict(picture / 255)[0], rtol=1e-3)
-    plain = dataclasses.replace(last.actor.body, encoders=(None,))
+    plain = dataclasses.replace(last.actor.body, encoders=(jax.tree_util.Partial(lambda image: image),))
     np.testing.assert_allclose(plain.encode(last.senses.encode((picture[None],)))[0], picture / 255, rtol=1e-6)
 
 

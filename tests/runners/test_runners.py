@@ -18,7 +18,9 @@ from plaudit.runners import job
 def test_the_two_runners_agree_on_a_deterministic_environment(algorithm):
     task, steps = Reach(random_start=False), 100 if algorithm == "sac" else 500
     # Adam would magnify rounding in the gradients that are all but zero.
-    compiled, host = (train_small(algorithm, env, steps=steps, optimizer="sgd", learning_rate=0.02) for env in (task, on_host(task)))
+    compiled, host = (
+        train_small(algorithm, env, steps=steps, optimizer="sgd", learning_rate=0.02) for env in (task, on_host(task))
+    )
     untrained = train_small(algorithm, task, steps=steps, optimizer="sgd", learning_rate=0)
     assert np.abs(weights(compiled.policy.actor) - weights(untrained.policy.actor)).max() > 1e-3
     np.testing.assert_allclose(weights(compiled.policy), weights(host.policy), rtol=1e-4, atol=1e-5)
@@ -182,7 +184,9 @@ def test_exploration_noise_is_correlated_as_asked():
             taken.append(action[0])
             return super().step(action)
 
-    train_small("ddpg", lambda: Noting(on_host(Reach())()), steps=2000, learning_rate=0, action_noise="ou", noise_std=0.1)
+    train_small(
+        "ddpg", lambda: Noting(on_host(Reach())()), steps=2000, learning_rate=0, action_noise="ou", noise_std=0.1
+    )
     noise = np.array(taken[50:])
     assert noise.std() == pytest.approx(0.1, rel=0.15)
     assert np.corrcoef(noise[:-1], noise[1:])[0, 1] == pytest.approx(0.85, abs=0.04)

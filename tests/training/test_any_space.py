@@ -31,8 +31,10 @@ leaves = st.one_of(
 )
 nested = st.recursive(
     leaves,
-    lambda inner: st.lists(inner, min_size=1, max_size=2).map(spaces.Tuple)
-    | st.dictionaries(st.sampled_from(["b", "a", "z.0"]), inner, min_size=1, max_size=2).map(spaces.Dict),
+    lambda inner: (
+        st.lists(inner, min_size=1, max_size=2).map(spaces.Tuple)
+        | st.dictionaries(st.sampled_from(["b", "a", "z.0"]), inner, min_size=1, max_size=2).map(spaces.Dict)
+    ),
     max_leaves=3,
 )
 
@@ -59,7 +61,15 @@ class Strict(gymnasium.Env):
 def test_generated_spaces_train_save_and_load(tmp_path_factory, algorithm, sizes, observation_space, action_space):
     assume(algorithm in algorithms_that_fit(spaces_of(observation_space, action_space)))
     out = tmp_path_factory.mktemp("run")
-    run = train(algorithm, lambda: Strict(observation_space, action_space), steps=12, net_arch=[8], out=out, eval_episodes=2, **sizes)
+    run = train(
+        algorithm,
+        lambda: Strict(observation_space, action_space),
+        steps=12,
+        net_arch=[8],
+        out=out,
+        eval_episodes=2,
+        **sizes,
+    )
     loaded = plaudit.load(out)
     assert (loaded.observation_space, loaded.action_space) == (observation_space, action_space)
     observation = observation_space.sample()
@@ -85,7 +95,9 @@ class Echo(gymnasium.Env):
 
     def step(self, action):
         assert not self.masked or self.info()["action_mask"][action]
-        right, wrong = (spaces.flatten(self.action_space, self.actions[i]).astype(float) for i in (self.which, 1 - self.which))
+        right, wrong = (
+            spaces.flatten(self.action_space, self.actions[i]).astype(float) for i in (self.which, 1 - self.which)
+        )
         miss = np.abs(spaces.flatten(self.action_space, action) - right).sum() / np.abs(right - wrong).sum()
         return self.observations[self.which], 1 - miss, True, False, self.info()
 
@@ -100,7 +112,10 @@ BIT = spaces.Discrete(2), [0, 1]
 SCALAR = spaces.Box(99_000, 101_000, (), np.float64), [np.array(100_000.0), np.array(100_040.0)]
 WIDE = spaces.Box(0, 512, (2,)), [np.float32([100, 400]), np.float32([400, 100])]
 OFFSET = spaces.Discrete(3, start=-1), [-1, 1]
-GRID = spaces.MultiDiscrete([[2, 3], [3, 2]], start=[[1, 1], [5, 5]]), [np.array([[1, 3], [5, 6]]), np.array([[2, 1], [7, 5]])]
+GRID = (
+    spaces.MultiDiscrete([[2, 3], [3, 2]], start=[[1, 1], [5, 5]]),
+    [np.array([[1, 3], [5, 6]]), np.array([[2, 1], [7, 5]])],
+)
 FLAGS = spaces.MultiBinary((2, 2)), [np.eye(2, dtype=np.int8), 1 - np.eye(2, dtype=np.int8)]
 IMAGE = spaces.Box(0, 255, (3, 16, 16), np.uint8), [picture(3), picture(9)]
 HYBRID = (

@@ -158,7 +158,19 @@ def test_a_run_killed_before_its_first_checkpoint_starts_again():
 
 
 def test_sigterm_and_kill_lose_nothing():
-    command = ["-m", "plaudit", "train", "a2c", "CartPole-v1", "--steps", "300k", "--save-every", "0", "--eval-episodes", "0"]
+    command = [
+        "-m",
+        "plaudit",
+        "train",
+        "a2c",
+        "CartPole-v1",
+        "--steps",
+        "300k",
+        "--save-every",
+        "0",
+        "--eval-episodes",
+        "0",
+    ]
     process = python(*command, "--out", "broken")
     for number, rows in ((signal.SIGKILL, 10), (signal.SIGTERM, 30)):
         while not Path("broken/metrics.csv").exists() or len(read_metrics("broken/metrics.csv")) < rows:

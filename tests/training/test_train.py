@@ -46,7 +46,13 @@ def test_keywords_outrank_a_file_which_outranks_a_preset(monkeypatch):
     Path("mine.yaml").write_text("gae-lambda: 0.2\nent_coef: 0.2\n")
     plan = make_plan(plaudit.PPO(ent_coef=0.3), "CartPole-v1", "mine.yaml", {})
     found = plan.algorithm
-    assert (found.gamma, found.gae_lambda, found.ent_coef, found.memory_size, plan.options.steps) == (0.1, 0.2, 0.3, 64, 7)
+    assert (found.gamma, found.gae_lambda, found.ent_coef, found.memory_size, plan.options.steps) == (
+        0.1,
+        0.2,
+        0.3,
+        64,
+        7,
+    )
     assert make_plan("PPO", "CartPole-v1", None, {"preset": None}).algorithm == plaudit.PPO()
 
 
@@ -70,7 +76,14 @@ def test_every_preset_is_valid(algorithm):
 
 @pytest.mark.parametrize(
     ("given", "expected"),
-    [("1e5", 100_000), ("100k", 100_000), ("1.5M", 1_500_000), (" 100_000 ", 100_000), (1e5, 100_000), (np.int64(7), 7)],
+    [
+        ("1e5", 100_000),
+        ("100k", 100_000),
+        ("1.5M", 1_500_000),
+        (" 100_000 ", 100_000),
+        (1e5, 100_000),
+        (np.int64(7), 7),
+    ],
 )
 def test_numbers_as_people_type_them(given, expected):
     assert RunOptions(steps=given).steps == expected
@@ -165,7 +178,9 @@ def test_evaluation_does_not_favour_short_episodes():
 
 
 def test_a_parameterised_environment_runs_as_written():
-    run = train_small("ppo", "CartPole-v1", steps=500, env_kwargs={"sutton_barto_reward": True}, out="run", log_every=500)
+    run = train_small(
+        "ppo", "CartPole-v1", steps=500, env_kwargs={"sutton_barto_reward": True}, out="run", log_every=500
+    )
     assert run.metrics[0]["return"] == plaudit.evaluate("run", episodes=2).mean == -1
 
 

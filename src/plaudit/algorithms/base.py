@@ -105,13 +105,13 @@ class Algorithm(Architecture):
 
     def inert(self, spaces: Spaces) -> dict[str, str]:
         """The settings that would do nothing beside the others on these spaces, each with the reason."""
-        observed, reasons = spaces.observation.parts, {}
+        reasons: dict[str, str] = {}
         if not self.recurrent:
             reasons |= dict.fromkeys(("memory_size", "sequence_length", "burn_in"), "recurrent is not set")
         if self.network:
             names = ("net_arch", "critic_net_arch", "activation", "layer_norm", "ortho_init")
             reasons |= dict.fromkeys(names, "network replaces the built-in layers")
-        if not any(part.is_image for part in observed):
+        if not any(part.is_image for part in spaces.observation.parts):
             reasons["encoder"] = "the observation holds no image"
         if all(part.is_discrete for part in spaces.action.parts):
             reasons |= dict.fromkeys(("noise_correlation", "log_std_init"), "no action is continuous")

@@ -65,8 +65,10 @@ class DDPG(OffPolicy):
             return -batch.mean(critic(batch.observation, actor(batch.observation).mode())[0])
 
         actor = self.descend(state.actor, jax.grad(loss)(state.actor.network), self.learning_rate)
-        followed = self.follow((targets.actor, targets.critic), (actor.network, critic))
-        return State(actor, state.critic, Targets(*followed, targets.updates))
+        followed = Targets(
+            self.follow(targets.actor, actor.network), self.follow(targets.critic, critic), targets.updates
+        )
+        return State(actor, state.critic, followed)
 
     def policy(self, state: State) -> Actor:
         actor = state.actor.network

@@ -21,7 +21,7 @@ from plaudit.policies.networks import QCritic
 class OffPolicy(Algorithm):
     """Learns Q(s, a) from old transitions, whichever policy took them."""
 
-    n_envs = 1
+    n_envs: int = 1
     net_arch = (256, 256)
     activation = "relu"
     layer_norm = True
@@ -53,7 +53,8 @@ class OffPolicy(Algorithm):
             self.train_freq,
             self.gradient_steps if self.gradient_steps > 0 else self.train_freq * self.n_envs,
             self.n_steps,
-            *((self.sequence_length, self.burn_in) if self.recurrent else (1, 0)),
+            self.sequence_length if self.recurrent else 1,
+            self.burn_in if self.recurrent else 0,
         )
 
     def objection(self, spaces: Spaces) -> str | None:

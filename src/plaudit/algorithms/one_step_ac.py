@@ -69,7 +69,8 @@ class OneStepAC(PolicyGradient):
 
         step = batch.observation, batch.action, self.emphasis(batch)
         fresh = jax.vmap(jax.grad(eligibility), in_axes=(None, 1))(_networks(state), step)
-        traces = jax.tree.map(lambda old, new: self.gamma * self.trace_decay * old + new, state.extra, fresh)
+        decay = self.gamma * self.trace_decay
+        traces = jax.tree.map(lambda old, new: decay * old + new, state.extra, fresh)
 
         deltas, targets = self.td_errors(state, batch)
         entropy, bonus = jax.value_and_grad(entropy_of)(_networks(state))

@@ -66,11 +66,11 @@ def resume(folder: str, /, *flags: Flags, steps: str | None = None, quiet: Switc
         steps: A new total, to extend the run. Schedules stretch to it.
         quiet: Show no progress.
     """
-    settings = _settings(flags, None) | ({} if steps is None else {"steps": steps})
+    settings = _settings(flags, None)
     from plaudit.storage.run_folder import RunFolder
     from plaudit.training import api
 
-    result = api.resume(folder, quiet=quiet, **settings)
+    result = api.resume(folder, steps=steps, quiet=quiet, **settings)
     _report(result, folder, RunFolder(folder).read_config()["run"]["target"])
 
 

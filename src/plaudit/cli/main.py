@@ -20,16 +20,15 @@ app = App(
     help_format="plaintext",
     result_action="return_value",
 )
-for order, command in enumerate(
-    (
-        learning.train,
-        learning.resume,
-        inspecting.evaluate,
-        inspecting.watch,
-        inspecting.export,
-        inspecting.check,
-    )
-):
+COMMANDS: list[Any] = [
+    learning.train,
+    learning.resume,
+    inspecting.evaluate,
+    inspecting.watch,
+    inspecting.export,
+    inspecting.check,
+]
+for order, command in enumerate(COMMANDS):
     app.command(command, sort_key=order)
 
 

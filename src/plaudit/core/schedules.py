@@ -1,7 +1,7 @@
 """Settings that change as a run goes."""
 
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 
 @dataclass(frozen=True)
@@ -15,4 +15,7 @@ class Linear:
         return f"lin_{self.start!r}" + (f"_{self.end!r}" if self.end else "")
 
 
-Scheduled: TypeAlias = float | Linear
+if TYPE_CHECKING:
+    Scheduled: TypeAlias = Any  # by the time an update reads one, it is a scalar array
+else:
+    Scheduled = float | Linear

@@ -85,7 +85,7 @@ class Settings:
 
     @classmethod
     def declarations(cls) -> dict[str, Declaration]:
-        return _declarations(cls)
+        return _declarations(cls)  # type: ignore[arg-type]
 
     def values(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in self.declarations()}

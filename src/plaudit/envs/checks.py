@@ -3,6 +3,7 @@
 import time
 from contextlib import closing
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,6 +13,9 @@ from plaudit.core.records import Observation
 from plaudit.core.spaces import Spaces
 from plaudit.envs.sampling import random_actions
 from plaudit.envs.sources import EnvSource
+
+if TYPE_CHECKING:
+    from plaudit.envs.compiled.source import JaxSource
 
 SEED = np.random.SeedSequence(0)
 REPLAYED_STEPS = 20
@@ -33,24 +37,27 @@ class EnvReport:
     problems: list[str] = field(default_factory=list)
 
 
-def check_env(source: EnvSource, seconds: float = 3.0, steps: int = 5_000) -> EnvReport:
+def check_env(source: "EnvSource | JaxSource", seconds: float = 3.0, steps: int = 5_000) -> EnvReport:
     """Step for at most about this long, or this often. Raises if the environment cannot be made and reset."""
     report = EnvReport(source.name, source.spaces, source.max_episode_steps)
     try:
         _explore(source, report, seconds, max(steps, (source.max_episode_steps or 0) + 1))
         _check_seeding(source, report)
-        _check_replay(source, report, seconds / 4)
+        if isinstance(source, EnvSource):
+            _check_replay(source, report, seconds / 4)
+        else:
+            report.replayable = True  # a JAX environment's state is saved whole
     except EnvError as error:
         report.fault = error
         report.problems.append(str(error))
     return report
 
 
-def _open(source: EnvSource) -> closing[HostEnvs]:
+def _open(source: "EnvSource | JaxSource") -> closing[HostEnvs]:
     return closing(source.open(source.fixed_n_envs or 1, SEED, n_workers=0))
 
 
-def _explore(source: EnvSource, report: EnvReport, seconds: float, most_steps: int) -> None:
+def _explore(source: "EnvSource | JaxSource", report: EnvReport, seconds: float, most_steps: int) -> None:
     generator = np.random.default_rng(0)
     spent = 0.0
     outside: set[str] = set()
@@ -95,7 +102,7 @@ def _note_outside(spaces: Spaces, observation: Observation, noted: set[str], rep
             )
 
 
-def _check_seeding(source: EnvSource, report: EnvReport) -> None:
+def _check_seeding(source: "EnvSource | JaxSource", report: EnvReport) -> None:
     def first_observation() -> list[bytes]:
         with _open(source) as envs:
             return [part.tobytes() for part in envs.reset().parts]

@@ -25,7 +25,7 @@ class Batch(NamedTuple):
     terminated: Array
     truncated: Array
     valid: Array | None  # False for padding; None if there is none
-    elapsed: Array | None  # t, the steps since the episode began; None from a replay
+    elapsed: Array  # t, the steps since the episode began; None from a replay
     reward_scale: Array  # a scalar
 
     def mean(self, values: Array) -> Array:

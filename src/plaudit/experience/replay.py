@@ -7,6 +7,7 @@ n steps after it. Observations are normalised as they are sampled, with the stat
 import math
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -26,8 +27,8 @@ USUAL_CAPACITY, USUAL_BYTES = 1_000_000, 2 * 2**30
 def blank_transitions(spaces: Spaces, shape: tuple[int, ...], with_valid: bool) -> Transition:
     """Padding: zeros that are not valid. Being views of one element, they take no memory."""
 
-    def filled(tail: tuple[int, ...], dtype: object, value: int = 0) -> np.ndarray:
-        return np.broadcast_to(np.array(value, dtype), shape + tail)  # type: ignore[call-overload]
+    def filled(tail: tuple[int, ...], dtype: Any, value: int = 0) -> Array:
+        return np.broadcast_to(np.array(value, dtype), [*shape, *tail])
 
     observation = Observation(
         tuple(filled(part.shape, part.stored_dtype) for part in spaces.observation.parts),
@@ -115,14 +116,17 @@ class ReplayRing:
             return at_start(array) if self.plan.n_steps == 1 else array[self.lead + last, np.arange(last.shape[1])]
 
         observation, action, valid = jax.tree.map(at_start, (observation, windows.action, windows.valid))
-        next_observation, *flags = jax.tree.map(at_end, (next_observation, windows.terminated, windows.truncated))
+        next_observation, terminated, truncated = jax.tree.map(
+            at_end, (next_observation, windows.terminated, windows.truncated)
+        )
         return Batch(
             observation,
             action,
             reward / reward_scale,
             next_observation,
             discount,
-            *flags,
+            terminated,
+            truncated,
             valid,
             None,
             reward_scale,

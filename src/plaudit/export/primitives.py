@@ -152,6 +152,7 @@ RULES: dict[str, Rule] = {
     "convert_element_type": _identity,
     "copy": _identity,
     "stop_gradient": _identity,
+    "optimization_barrier": lambda builder, shape, *values: list(values),
     # Moving values about
     "broadcast_in_dim": movement.broadcast,
     "reshape": movement.reshape,

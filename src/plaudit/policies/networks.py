@@ -5,10 +5,11 @@ from typing import Any, Literal, NamedTuple
 import jax
 import jax.numpy as jnp
 
-from plaudit.core.arrays import Array, namespace, where_rows
+from plaudit.core.arrays import Array, Tree, namespace, where_rows
 from plaudit.core.pytrees import node, static
 from plaudit.core.records import Parts
 from plaudit.policies.actions import ActionCodec
+from plaudit.policies.convolutions import encode_images
 from plaudit.policies.distributions import Joint
 from plaudit.policies.layers import Memory
 
@@ -34,7 +35,7 @@ def forget(memory: Memory, done: Array) -> Memory:
 class Body:
     """Turns the parts of an observation into one vector of features."""
 
-    encoders: tuple[Any, ...]  # for each part that it sees: a network, or None to pass it on as it is
+    encoders: tuple[Any, ...]  # for each part that it sees: an image's network, or None for a vector
     cell: Any  # a GRU, an LSTM or None
     sees: tuple[int, ...] = static()
     brightest: tuple[float | None, ...] = static()  # an image's highest value; None for a vector
@@ -51,8 +52,8 @@ class Body:
     def encode(self, parts: Parts) -> Array:
         features = []
         for index, encoder, brightest in zip(self.sees, self.encoders, self.brightest, strict=True):
-            x = parts[index] if brightest is None else parts[index].astype(jnp.float32) * (1 / brightest)
-            features.append(x if encoder is None else encoder(x))
+            x = parts[index]
+            features.append(x if brightest is None else encode_images(encoder, x.astype(jnp.float32) * (1 / brightest)))
         return features[0] if len(features) == 1 else namespace(features[0]).concatenate(features, axis=-1)
 
     def step(self, parts: Parts, memory: Memory) -> tuple[Array, Memory]:
@@ -66,7 +67,7 @@ class Body:
     def unroll(self, parts: Parts, done: Array, memory: Memory) -> tuple[Array, Memory, Memory]:
         """`step` through time: the features, and the memory before and after each observation."""
 
-        def remember(before: Memory, step: tuple[Array, Array]) -> tuple[Memory, tuple[Memory, Memory]]:
+        def remember(before: Memory, step: Tree) -> tuple[Memory, Tree]:
             after = self.cell(step[0], before)
             return forget(after, step[1]), (before, after)
 

@@ -39,8 +39,8 @@ class FlatKnowledge:
     def unpack(self, vector: Array) -> Knowledge:
         """In NumPy, the float arrays are views of the vector."""
         pieces = zip(itertools.pairwise(self._edges), self._leaves, strict=True)
-        return self._structure.unflatten(
-            [vector[a:b].reshape(like.shape).astype(like.dtype, copy=False) for (a, b), like in pieces]
+        return jax.tree.unflatten(
+            self._structure, [vector[a:b].reshape(like.shape).astype(like.dtype, copy=False) for (a, b), like in pieces]
         )
 
 

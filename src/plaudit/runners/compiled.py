@@ -46,6 +46,7 @@ class Report(NamedTuple):
 
 class CompiledRunner(Runner):
     columns = ()
+    _state: Any
 
     def __init__(self, job: Job, env: JaxEnv, is_trusted: bool) -> None:
         """A trusted environment, such as a twin, is not searched for faults."""
@@ -135,7 +136,7 @@ class CompiledRunner(Runner):
 
     def _put(self, states: list[tuple[LearnerState, Actors]], replay: Tree) -> None:
         state, actors = self._placement.gather(states)
-        self._state: Any = self._placement.put((state._replace(replay=replay), actors))
+        self._state = self._placement.put((state._replace(replay=replay), actors))
 
     def _pace(self, steps: int, spent: float, seconds: float) -> None:
         """Size the next call to last about `seconds`, so that signals and the display are seen to."""

@@ -38,7 +38,8 @@ def collect_episodes(batch: BatchedEnv, actors: Actors, briefing: Briefing, key:
 
     def step(loop: tuple[Array, Array, Actors, Tree]) -> tuple[Array, Array, Actors, Tree]:
         t, active, actors, steps = loop
-        actors, row = _step(batch, actors, briefing, *jax.tree.map(lambda array: array[t], draws), resets=False)
+        noise, chance = jax.tree.map(lambda array: array[t], draws)
+        actors, row = _step(batch, actors, briefing, noise, chance, resets=False)
         kept = jax.tree.map(
             lambda new, blank: where_rows(active, new, jnp.asarray(blank)),
             row._replace(valid=active),

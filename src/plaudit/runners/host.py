@@ -19,7 +19,7 @@ from plaudit.runners import tally
 from plaudit.runners.coefficients import with_coefficients
 from plaudit.runners.host_collection import Collector
 from plaudit.runners.job import Job, Runner
-from plaudit.runners.learner import Keys, Knowledge, Learner, LearnerState
+from plaudit.runners.learner import Briefing, Keys, Knowledge, Learner, LearnerState
 from plaudit.runners.placement import Placement
 from plaudit.runners.saving import allocate, restore_replay, save_replay, within
 
@@ -81,6 +81,8 @@ class HostRunner(Runner):
 
 class Member:
     """One seed's environments and learner."""
+
+    _briefing: Briefing
 
     def __init__(self, job: Job, seed: int, envs: HostEnvs) -> None:
         self.job, self.seed, self.placement = job, seed, job.placement(1)

@@ -99,7 +99,7 @@ class Learner:
             Meter.init(n),
             tuple(np.zeros((n, *part.noise_shape), np.float32) for part in noise),
         )
-        return LearnerState(knowledge, underway, self.ring and self.ring.empty())
+        return LearnerState(knowledge, underway, self.ring.empty() if self.ring else None)
 
     def interrupt(self, state: LearnerState, iteration: int) -> LearnerState:
         """A state in host memory, with its episodes cut off as a time limit would cut them."""
@@ -152,7 +152,7 @@ class Learner:
 
         # The observation statistics stay as they were during collection until the update is over.
         viewers, recollection = self.viewers(known), underway.recollection
-        if self.ring:
+        if self.ring and replay:
             replay = self.ring.add(replay, steps, iteration)
             learnt, updates = self._replay(self.ring, known, replay, algorithm, scale.size(), keys.update, iteration)
         else:

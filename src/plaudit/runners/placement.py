@@ -124,7 +124,9 @@ def _one_on_each_core(first: concurrency.Work, second: concurrency.Work) -> tupl
     own = jax.lax.switch(jax.lax.axis_index(AXIS), [functools.partial(packed, work) for work in works])
     both = jax.lax.all_gather(own, AXIS)
     pieces = jnp.split(jnp.concatenate([both[0, : sizes[0]], both[1, : sizes[1]]]), np.cumsum([x.size for x in leaves]))
-    return structure.unflatten([_from_words(piece, leaf) for piece, leaf in zip(pieces, leaves, strict=False)])
+    return jax.tree.unflatten(
+        structure, [_from_words(piece, leaf) for piece, leaf in zip(pieces, leaves, strict=False)]
+    )
 
 
 def _carrier(dtype: Any) -> Any:

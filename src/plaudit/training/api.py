@@ -61,7 +61,7 @@ def resume(
     folder: PathLike,
     env: Any = None,
     *,
-    steps: int | None = None,
+    steps: int | str | None = None,
     algorithm: AlgorithmLike | None = None,
     callback: Callbacks = None,
     quiet: bool = False,

@@ -78,7 +78,7 @@ class Journal:
         options, steps = self._plan.options, self.steps
         is_last = steps >= options.steps
         evaluation = self._evaluate_if_due(is_last)
-        row: Row = {"steps": steps, "seconds": seconds, "eval_return": evaluation and evaluation.mean}
+        row: Row = {"steps": steps, "seconds": seconds, "eval_return": evaluation.mean if evaluation else None}
         row |= self._scheduled() | self._runner.take_metrics(self._index)
         if self._metrics_file:
             self._metrics_file.append(row)
@@ -103,7 +103,7 @@ class Journal:
         policy = self._policy(knowledge)
         where = plan.algorithm, plan.source.name, self.seed, self.steps, seconds
         outcome = policy, self._best or policy, self._current_evaluation, self.reached_target, self.rows
-        return Run(*where, *outcome, self._folder and self._folder.path, plan.job.learner(), knowledge)
+        return Run(*where, *outcome, self._folder.path if self._folder else None, plan.job.learner(), knowledge)
 
     def write_policies(self) -> None:
         if self._folder:

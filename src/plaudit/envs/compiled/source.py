@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from plaudit.core.arrays import Key, Tree
+from plaudit.core.arrays import Array, Key, Tree
 from plaudit.core.errors import EnvError
 from plaudit.core.protocols import JaxEnv
 from plaudit.core.records import Observation, Parts, Snapshot, Step, Transition
@@ -73,7 +73,12 @@ class JaxEnvs:
         raise_fault(self.name, fault, self._calls - 2)
         if active is None:
             return step
-        return Step(*step[:2], step.reward * active, step.terminated & active, step.truncated | ~active, active.copy())
+        return step._replace(
+            reward=step.reward * active,
+            terminated=step.terminated & active,
+            truncated=step.truncated | ~active,
+            valid=active,
+        )
 
     def snapshot(self) -> Snapshot:
         return Snapshot({}, {}, {})
@@ -85,7 +90,7 @@ class JaxEnvs:
         """There is nothing to release."""
 
 
-def _key(data: np.ndarray, calls: int) -> Key:
+def _key(data: Array, calls: int) -> Key:
     return jax.random.fold_in(jax.random.wrap_key_data(data, impl="threefry2x32"), calls)
 
 
