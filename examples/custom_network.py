@@ -30,6 +30,6 @@ class Residual(eqx.Module):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        plaudit.train("ppo", "CartPole-v1", network=Residual, steps=40_000, out=folder)
+        plaudit.train("ppo", "CartPole-v1", network=Residual, out=folder)
         policy = plaudit.load(folder, network=Residual)  # a file holds no code, so pass it again
     print(plaudit.evaluate(policy, "CartPole-v1", episodes=10))

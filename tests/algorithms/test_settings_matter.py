@@ -29,8 +29,8 @@ OTHER_VALUES = {
     "cg_max_steps": 1,
     "encoder": print,
 }
-# The line search's settings matter only when a step is rejected, which a wide trust region brings about.
-BASE = {"trpo": {"target_kl": 30.0, "cg_damping": 1e-3}}
+BASE = {"ddpg": {"learning_rate": 0.03}, "td3": {"learning_rate": 0.03}}  # so that the actor saturates
+BASE |= {"trpo": {"target_kl": 30.0, "cg_damping": 1e-3}}  # so that the line search rejects steps
 
 
 def other_value(name, current):

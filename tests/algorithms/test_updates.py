@@ -132,7 +132,7 @@ def test_td3_delays_its_actor_and_takes_the_lower_critic():
     third, _ = algorithm.update(second, continuous_batch(), KEY)
     assert metrics["q"] == pytest.approx(1.5 + 0.9 * 3, abs=1e-4)
     assert (weights(second.actor.network) == weights(first.actor.network)).all()
-    assert (weights(third.actor.network) != weights(first.actor.network)).all()
+    assert (weights(third.actor.network.head) != weights(first.actor.network.head)).all()
 
 
 def test_sac_adds_entropy_to_its_target_in_the_rewards_own_units():

@@ -25,7 +25,8 @@ def test_the_two_runners_agree_on_a_deterministic_environment(algorithm):
     assert np.abs(weights(compiled.policy.actor) - weights(untrained.policy.actor)).max() > 1e-3
     np.testing.assert_allclose(weights(compiled.policy), weights(host.policy), rtol=1e-4, atol=1e-5)
     for ours, theirs in zip(compiled.metrics, host.metrics, strict=True):
-        assert (ours["steps"], ours["return"]) == pytest.approx((theirs["steps"], theirs["return"]), rel=1e-4)
+        assert ours["steps"] == theirs["steps"]
+        assert (ours["return"] or 0) == pytest.approx(theirs["return"] or 0, rel=1e-4)
 
 
 @pytest.mark.parametrize("algorithm", ["ppo", "reinforce", "td3"])

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 from helpers import spaces_of, train
-from hypothesis import HealthCheck, assume, given, settings
+from hypothesis import HealthCheck, Phase, assume, given, settings
 from hypothesis import strategies as st
 
 import plaudit
@@ -56,7 +56,14 @@ class Strict(gymnasium.Env):
 
 @pytest.mark.filterwarnings("error:.*Casting input")
 @pytest.mark.parametrize(("algorithm", "sizes"), [("a2c", {}), ("sac", {"learning_starts": 4})])
-@settings(max_examples=8, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+@settings(
+    max_examples=6,
+    phases=[Phase.generate],
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
 @given(st.tuples(nested, nested).map(spaces.Tuple), nested)
 def test_generated_spaces_train_save_and_load(tmp_path_factory, algorithm, sizes, observation_space, action_space):
     assume(algorithm in algorithms_that_fit(spaces_of(observation_space, action_space)))

@@ -32,6 +32,8 @@ class DDPG(OffPolicy):
     metrics = ("value_loss", "q")
     n_critics: ClassVar[int] = 1
 
+    n_steps = 3
+    saturation_coef: float = setting(1e-3, "The weight of a penalty that keeps the actor's tanh alive.", at_least=0)
     noise_std: Scheduled = setting(0.2, "The exploration noise's deviation, in half-ranges.", at_least=0)
     action_noise: Literal["gaussian", "ou"] = setting(
         "gaussian", "Independent noise, or Ornstein-Uhlenbeck noise (noise_correlation 0.85 unless set)."
@@ -62,7 +64,9 @@ class DDPG(OffPolicy):
         critic, targets = state.critic_network, state.extra
 
         def loss(actor: Actor) -> Array:
-            return -batch.mean(critic(batch.observation, actor(batch.observation).mode())[0])
+            policy = actor(batch.observation)
+            saturation = sum(part.saturation() for part in policy.parts)
+            return batch.mean(self.saturation_coef * saturation - critic(batch.observation, policy.mode())[0])
 
         actor = self.descend(state.actor, jax.grad(loss)(state.actor.network), self.learning_rate)
         followed = Targets(

@@ -23,11 +23,11 @@ from collections.abc import Callable, Mapping, Sequence
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
-import cloudpickle
 import numpy as np
 import psutil
 
 from plaudit.core.errors import EnvError, PlauditError, UsageError
+from plaudit.core.shipping import ship
 
 WATCH_SECONDS = 0.25  # how often each side checks that the other is alive
 EXIT_SECONDS = 3.0  # how long a child may take to tidy up
@@ -83,7 +83,7 @@ class Child:
     def __init__(self, name: str, function: Callable[..., None], *args: Any) -> None:
         self.name = name
         try:
-            job = cloudpickle.dumps((function, args))
+            job = ship((function, args))
         except Exception as error:
             raise UsageError(
                 f"{name} cannot start, because what it needs cannot be pickled ({error}). Create locks, "

@@ -90,7 +90,7 @@ class Ranges:
         if self.family == "gaussian":
             return Gaussian(mean, log_std[:, self.stds])
         if self.family == "deterministic":
-            return Deterministic(namespace(mean).tanh(mean), log_std[:, self.stds])
+            return Deterministic(mean, log_std[:, self.stds])
         return SquashedGaussian(mean, _soft_limit(outputs[..., self.spreads]))
 
     def noise(self, key: Key, shape: tuple[int, ...]) -> Array:

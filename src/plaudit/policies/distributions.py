@@ -16,6 +16,7 @@ from plaudit.core.arrays import Array, namespace
 from plaudit.core.records import Parts
 
 FORBIDDEN = -1e9  # the logit of a masked choice; minus infinity would make gradients NaN
+FLAT_FROM = 2.0  # tanh is 0.96 here
 LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
 
 
@@ -112,16 +113,20 @@ class SquashedGaussian(NamedTuple):
 
 
 class Deterministic(NamedTuple):
-    """One action, from −1 to 1, which exploration jitters."""
+    """One action, tanh(u), which exploration jitters."""
 
-    action: Array
+    unsquashed: Array
     log_std: Array
 
     def sample(self, noise: Array) -> Array:
-        return Gaussian(*self).sample(noise).clip(-1, 1)
+        return Gaussian(self.mode(), self.log_std).sample(noise).clip(-1, 1)
 
     def mode(self) -> Array:
-        return self.action
+        return namespace(self.unsquashed).tanh(self.unsquashed)
+
+    def saturation(self) -> Array:
+        """The squared distance by which u has gone into tanh's flat tails, where no gradient can bring it back."""
+        return jnp.square(jax.nn.relu(jnp.abs(self.unsquashed) - FLAT_FROM)).sum(-1)
 
     def uniform(self, noise: Array) -> Array:
         return _uniform(noise)

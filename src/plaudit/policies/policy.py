@@ -64,7 +64,11 @@ class Policy:
         noise = None if deterministic else self.numpy_noise(self._rng, n)
         action, memory = self.acting(n)(seen, memory, noise)
         parts = self.actor.codec.to_env(action)
-        return self.spaces.action.join(parts if is_batch else [part[0] for part in parts]), memory or None
+        if not is_batch:
+            # As Gymnasium's own samples are: an array, except that a Discrete action is a hashable integer.
+            pairs = zip(self.spaces.action.parts, parts, strict=True)
+            parts = tuple([rows[0] if part.kind == "discrete" else rows[0, ...] for part, rows in pairs])
+        return self.spaces.action.join(parts), memory or None
 
     def act(
         self, observation: Observation, memory: Memory, noise: Parts | None = None, blind: Any = None

@@ -53,8 +53,7 @@ class CompiledRunner(Runner):
         self._job, self._learner = job, job.learner()
         self._placement = job.placement(len(job.seeds))
         self._batch = BatchedEnv(env, job.source.spaces, job.algorithm.n_envs)
-        # Only an environment that cannot have changed since the last run may reuse its program.
-        build = _program if _is_frozen(env) else _program.__wrapped__
+        build = _program if self._batch.is_frozen else _program.__wrapped__
         self._program = build(self._learner, self._batch, self._placement, is_trusted)
         self._keys = self._placement.gather([seeds.key_data(seeds.stream(seed, seeds.NOISE)) for seed in job.seeds])
         self._steps, self._iterations = [0] * len(job.seeds), [0] * len(job.seeds)
@@ -144,14 +143,6 @@ class CompiledRunner(Runner):
         if ring := self._learner.ring:  # filling a replay is far faster than learning from it
             unlearnt = (ring.first_learning_iteration - self._iterations[0]) * self._learner.horizon * ring.n_envs
             self._chunk = min(self._chunk, max(1, unlearnt)) if unlearnt >= 0 else self._chunk
-
-
-def _is_frozen(env: JaxEnv) -> bool:
-    try:
-        hash(env)
-    except TypeError:
-        return False
-    return getattr(getattr(env, "__dataclass_params__", None), "frozen", False)
 
 
 @functools.lru_cache(maxsize=32)

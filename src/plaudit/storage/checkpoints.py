@@ -64,6 +64,10 @@ class Checkpoints:
     def exists(self) -> bool:
         return self._index_path.exists()
 
+    def distrust_rows(self) -> None:
+        """Have the next save write every row of the rings, because some stored ones have been changed."""
+        self._owns_rows = False
+
     def save(self, snapshot: Snapshot) -> None:
         """Replace the checkpoint. If this fails, the old one stays."""
         previous = self._remove_unlisted()

@@ -17,6 +17,7 @@ MAPPING_KEYS = {"env_kwargs", "policy_kwargs", "normalize"}
 
 RENAMED = {
     "n_timesteps": "steps",
+    "n_critic_updates": "n_epochs",
     "normalize.norm_obs": "normalize_observations",
     "normalize.norm_reward": "normalize_rewards",
     "policy_kwargs.log_std_init": "log_std_init",

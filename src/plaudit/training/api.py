@@ -1,6 +1,7 @@
 """`train` and `resume`."""
 
 import os
+import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from typing import Any, TypeAlias, overload
@@ -88,8 +89,11 @@ def make_plan(algorithm: AlgorithmLike, env: Any, config: PathLike | None, setti
         from plaudit.storage.settings_file import read_settings_file  # YAML is slow to import
 
         from_file = read_settings_file(config, env if isinstance(env, str) else None)
-        # The arguments outrank these two, as they do everything in a file.
-        from_file = {name: value for name, value in from_file.items() if name not in ("algorithm", "env")}
+        meant_for = {"algorithm": algorithm_class(algorithm).name, "env": env}
+        for key, given in meant_for.items():
+            named = from_file.pop(key, None)
+            if named is not None and isinstance(given, str) and _folded(named) != _folded(given):
+                warnings.warn(f"{config} names the {key} {named}; its settings are used for {given}.", stacklevel=3)
     return resolve(algorithm, env, from_file, settings)
 
 
@@ -114,6 +118,10 @@ def carry_out(
             stack.enter_context(closing(folder)).create(plan.config())
         runs = Driver(plan, runner, folder, callbacks, quiet, signals).run()
     return runs[0] if plan.options.seeds is None else runs
+
+
+def _folded(name: Any) -> str:
+    return str(name).strip().lower().replace("_", "-")
 
 
 def _plan_again(folder: RunFolder, config: dict[str, Any], env: Any, algorithm: Any, changes: dict[str, Any]) -> Plan:

@@ -119,7 +119,7 @@ class Driver:
 
     def _restore(self) -> None:
         snapshot = self._checkpoints and self._checkpoints.load()
-        if not (self._folder and snapshot):
+        if not (self._folder and self._checkpoints and snapshot):
             for journal in self._journals:
                 journal.open_files(0)
             return
@@ -134,6 +134,7 @@ class Driver:
                 "environment, networks and config.json that it began with."
             ) from error
         if not is_exact and not all(journal.is_finished for journal in self._journals):
+            self._checkpoints.distrust_rows()  # the replay's newest row now ends its episode
             self._display.say(
                 "The episodes under way could not be replayed. The learner is restored exactly and new episodes "
                 "start, so the run will not match an unbroken one bit for bit."

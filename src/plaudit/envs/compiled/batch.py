@@ -34,6 +34,15 @@ class BatchedEnv:
     spaces: Spaces
     n_envs: int
 
+    @property
+    def is_frozen(self) -> bool:
+        """Whether the environment cannot have changed since an earlier run, whose programs may then be reused."""
+        try:
+            hash(self.env)
+        except TypeError:
+            return False
+        return getattr(getattr(self.env, "__dataclass_params__", None), "frozen", False)
+
     def reset(self, key: Key) -> EnvState:
         return jax.vmap(self._reset_one)(jax.random.split(key, self.n_envs))
 

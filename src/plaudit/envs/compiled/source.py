@@ -58,8 +58,7 @@ class JaxEnvs:
     def __init__(self, name: str, batch: BatchedEnv, key: np.ndarray) -> None:
         self.name, self.n_envs, self.spaces = name, batch.n_envs, batch.spaces
         self._key, self._calls = key, 0
-        self._reset = jax.jit(lambda key, calls: batch.reset(_key(key, calls)))
-        self._step = jax.jit(functools.partial(_step, batch))
+        self._reset, self._step = (_programs if batch.is_frozen else _programs.__wrapped__)(batch)
 
     def reset(self) -> Observation:
         self._calls += 1
@@ -88,6 +87,11 @@ class JaxEnvs:
 
     def close(self) -> None:
         """There is nothing to release."""
+
+
+@functools.lru_cache(maxsize=32)
+def _programs(batch: BatchedEnv) -> tuple[Any, Any]:
+    return jax.jit(lambda key, calls: batch.reset(_key(key, calls))), jax.jit(functools.partial(_step, batch))
 
 
 def _key(data: Array, calls: int) -> Key:
