@@ -30,6 +30,6 @@ class Residual(eqx.Module):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        plaudit.train("ppo", "CartPole-v1", network=Residual, out=folder)
+        plaudit.train("ppo", "CartPole-v1", network=Residual, learning_rate="lin_5e-4", out=folder)
         policy = plaudit.load(folder, network=Residual)  # a file holds no code, so pass it again
     print(plaudit.evaluate(policy, "CartPole-v1", episodes=10))
