@@ -186,12 +186,12 @@ def test_sigterm_and_kill_lose_nothing():
     assert_same_ending("unbroken", "broken")
 
 
-@pytest.mark.parametrize(("name", "observation", "action"), [("ppo", [0, 0, 0, 0], None), ("sac", [1, 0, 0.5], None)])
-def test_runs_stored_as_version_1_load_and_resume_without_unpickling(name, observation, action, monkeypatch):
+@pytest.mark.parametrize(("name", "action"), [("ppo", -0.0029265), ("sac", 0.2151498)])
+def test_runs_stored_as_version_1_load_and_resume_without_unpickling(name, action, monkeypatch):
     for attribute in ("load", "loads", "Unpickler"):
         monkeypatch.setattr(pickle, attribute, None)
     shutil.copytree(STORED / name, name)
-    np.testing.assert_allclose(plaudit.load(name).predict(observation)[0], action, rtol=1e-5)
+    np.testing.assert_allclose(plaudit.load(name).predict([1, 0, 0.5])[0], action, atol=1e-6)
     before = read_metrics(f"{name}/metrics.csv")
     run = plaudit.resume(name, quiet=True)
     assert run.metrics[: len(before)] == before

@@ -9,7 +9,7 @@ from plaudit.algorithms.base import Metrics, State, Trainee
 from plaudit.algorithms.surrogate import Comparison, Evidence, Surrogate
 from plaudit.core.arrays import Array, Key
 from plaudit.core.pytrees import select
-from plaudit.core.schedules import Scheduled
+from plaudit.core.schedules import Linear, Scheduled
 from plaudit.core.settings import setting
 from plaudit.core.spaces import Spaces
 from plaudit.experience.batch import Batch
@@ -25,6 +25,7 @@ class PPO(Surrogate):
     name = "ppo"
     metrics = ("kl", "clip_fraction", *Surrogate.metrics)
 
+    learning_rate = Linear(6e-4)  # at a constant rate, a policy that has converged can fall apart at the last
     clip_range: Scheduled | None = setting(0.2, "ε: how far the ratio may move and still be paid.", above=0)
     target_kl: float | None = setting(
         None, "Stop fitting the actor once a minibatch's KL divergence passes 1.5 times this.", above=0

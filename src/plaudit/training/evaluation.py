@@ -36,9 +36,10 @@ class Evaluation:
 
     def __repr__(self) -> str:
         low, high = self.interval
-        interval = f"95% interval {low:.5g} to {high:.5g}, " if len(self.returns) > 1 else ""
+        n = len(self.returns)
+        basis = f"95% interval {low:.5g} to {high:.5g}, {n} episodes" if n > 1 else "1 episode"
         capped = f"; {self.capped} cut short at {self.lengths.max():,} steps" if self.capped else ""
-        return f"return {self.mean:.5g} ({interval}{len(self.returns)} episodes{capped})"
+        return f"return {self.mean:.5g} ({basis}{capped})"
 
     @property
     def mean(self) -> float:

@@ -43,11 +43,11 @@ def from_brax(env: Any, max_episode_steps: int | None = None) -> JaxEnv:
     while type(env).__name__ in _REPLACED:
         env = env.env
     _refuse_batched(env)
-    return _BraxEnv(env, action_repeat, max_episode_steps or math.ceil(episode_length / action_repeat))
+    return BraxEnv(env, action_repeat, max_episode_steps or math.ceil(episode_length / action_repeat))
 
 
 @dataclass(unsafe_hash=True)
-class _BraxEnv:
+class BraxEnv:
     env: Any
     action_repeat: int
     max_episode_steps: int | None
