@@ -25,7 +25,7 @@ class PPO(Surrogate):
     name = "ppo"
     metrics = ("kl", "clip_fraction", *Surrogate.metrics)
 
-    learning_rate = Linear(6e-4)  # at a constant rate, a policy that has converged can fall apart at the last
+    learning_rate: Scheduled = Linear(6e-4)  # at a constant rate, a converged policy can still fall apart
     clip_range: Scheduled | None = setting(0.2, "ε: how far the ratio may move and still be paid.", above=0)
     target_kl: float | None = setting(
         None, "Stop fitting the actor once a minibatch's KL divergence passes 1.5 times this.", above=0
