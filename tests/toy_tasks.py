@@ -42,29 +42,25 @@ class Reach:
 
 
 @dataclass(frozen=True)
-class Chain:
-    """Three states in a row, paying 1, 2 and 3 whatever is done. Then it terminates, or it loops until a time limit."""
+class Chains:
+    """Two rows of three states, paying 1, 2 and 3 whatever is done. One terminates; one loops until a time limit."""
 
-    loops: bool
-    discrete: bool = False
-    max_episode_steps: int = 4
-    observation_space = spaces.Box(0, 1, (3,))
-
-    @property
-    def action_space(self):
-        return spaces.Discrete(2) if self.discrete else spaces.Box(-1, 1, (1,))
+    observation_space, action_space = spaces.Box(0, 1, (6,)), spaces.Box(-1, 1, (1,))
+    max_episode_steps = 4
 
     def reset(self, key):
-        return jnp.int32(0), jax.nn.one_hot(0, 3)
+        state = 3 * jax.random.bernoulli(key).astype(jnp.int32)
+        return state, jax.nn.one_hot(state, 6)
 
     def step(self, state, action, key):
-        following = (state + 1) % 3
-        return following, jax.nn.one_hot(following, 3), state + 1.0, (state == 2) & (not self.loops)
+        following = state // 3 * 3 + (state + 1) % 3
+        return following, jax.nn.one_hot(following, 6), state % 3 + 1.0, state == 2
 
     def values(self, gamma):
         """The solution of V = r + γ P V."""
-        moves = np.array([[0, 1, 0], [0, 0, 1], [self.loops, 0, 0]])
-        return np.linalg.solve(np.eye(3) - gamma * moves, [1, 2, 3])
+        moves = np.zeros((6, 6))
+        moves[[0, 1, 3, 4, 5], [1, 2, 4, 5, 3]] = 1
+        return np.linalg.solve(np.eye(6) - gamma * moves, [1, 2, 3] * 2)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from helpers import OFF_POLICY, ON_POLICY, train
-from toy_tasks import Chain, Reach, Recall
+from toy_tasks import Chains, Reach, Recall
 
 from plaudit.algorithms import ALGORITHMS
 
@@ -34,14 +34,13 @@ def test_off_policy_defaults_learn(algorithm, task):
     assert score(task, train(algorithm, task, steps=2_500, eval_episodes=200)) > GOOD_SCORE
 
 
-@pytest.mark.parametrize("loops", [False, True], ids=["terminated", "truncated"])
 @pytest.mark.parametrize("algorithm", [name for name in ALGORITHMS if name != "reinforce"])
-def test_critics_converge_to_the_closed_form(algorithm, loops):
-    chain, is_off_policy = Chain(loops), algorithm in OFF_POLICY
+def test_critics_converge_to_the_closed_form_through_termination_and_truncation(algorithm):
+    chain, is_off_policy = Chains(), algorithm in OFF_POLICY
     narrow = {"net_arch": (32, 32)} if is_off_policy else {}  # only to save time
     run = train(algorithm, chain, steps=4_000 if is_off_policy else 40_000, gamma=0.9, **narrow)
-    np.testing.assert_allclose(run.value(np.eye(3)), chain.values(0.9), rtol=0.05)
-    assert isinstance(run.value([1, 0, 0]), float)
+    np.testing.assert_allclose(run.value(np.eye(6)), chain.values(0.9), rtol=0.05)
+    assert isinstance(run.value(np.eye(6)[0]), float)
 
 
 @pytest.mark.parametrize(

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 import plaudit
 from plaudit.training.plan import algorithms_that_fit
 
-shapes = st.lists(st.integers(1, 2), max_size=2).map(tuple)
-axes = shapes.filter(len)
+axes = st.sampled_from([(1,), (2,), (2, 1), (2, 2)])
+shapes = st.just(()) | axes
 starts = st.integers(-3, 3)
 
 

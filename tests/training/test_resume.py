@@ -97,6 +97,13 @@ def test_a_schedule_goes_on_where_it_was_and_stretches_to_a_new_total():
     assert plaudit.resume("run", Reach(), quiet=True).steps == 200
 
 
+def test_a_run_that_reached_its_target_goes_on_to_a_higher_one_or_to_a_new_total():
+    first = train_small("ppo", Reach(), steps=10_000, target=-1e6, eval_episodes=20, out="run")
+    assert plaudit.resume("run", Reach(), quiet=True).steps == first.steps == 128
+    assert plaudit.resume("run", Reach(), steps=256, quiet=True).steps == 256
+    assert plaudit.resume("run", Reach(), steps=512, target=1, quiet=True).steps == 512
+
+
 def test_an_environments_exception_keeps_what_was_learnt(capsys):
     class Brittle(Walk):
         steps = 0
@@ -131,7 +138,7 @@ def test_what_cannot_be_resumed_says_why():
         ("run", {}, r"plaudit.resume\('run', env=...\)"),
         ("run/seed-1", {"env": Walk}, "one seed of a larger run"),
         ("run", {"env": Walk, "gamma": 0.5}, "cannot change gamma"),
-        ("run", {"env": Walk, "steps": 10}, "at least 256"),
+        ("run", {"env": Walk, "steps": 10}, "above the 256 taken"),
         ("run", {"env": "CartPole-v1", "steps": 999}, "does not fit this run"),
         ("nowhere", {}, "no such folder"),
     ]:

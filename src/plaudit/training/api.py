@@ -152,10 +152,8 @@ def _plan_again(folder: RunFolder, config: dict[str, Any], env: Any, algorithm: 
     if kind.name != name:
         raise UsageError(f"The run in {folder.path} is {name}'s, not {kind.name}'s. Pass the algorithm it began with.")
 
-    if "steps" in changes:
-        if (steps := RunOptions(steps=changes["steps"]).steps) < stored["steps"]:
-            raise UsageError(f"steps is the new total, so it must be at least {stored['steps']:,}; got {steps:,}.")
-        stored["target"] = None if steps > stored["steps"] else stored["target"]
+    if "steps" in changes and RunOptions(steps=changes["steps"]).steps != stored["steps"]:
+        stored["target"] = None
     if env is not None and not isinstance(env, str) and stored_env is not None:
         stored["env_kwargs"] = None  # they were the id's
     # The stored settings have the preset in them, and a checkpoint has the starting policy.

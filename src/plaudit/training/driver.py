@@ -5,7 +5,7 @@ import shlex
 import statistics
 import time
 
-from plaudit.core.errors import FileError, PlauditError
+from plaudit.core.errors import FileError, PlauditError, UsageError
 from plaudit.core.options import RunOptions
 from plaudit.core.records import Snapshot
 from plaudit.runners.job import Runner
@@ -133,6 +133,9 @@ class Driver:
                 f"The checkpoint in {self._folder.path} does not fit this run ({error!r}). Resume with the "
                 "environment, networks and config.json that it began with."
             ) from error
+        total, taken = self._plan.options.steps, max(self._runner.steps)
+        if total <= taken and total != self._folder.read_config()["run"]["steps"]:
+            raise UsageError(f"steps is the new total, so it must be above the {taken:,} taken; got {total:,}.")
         if not is_exact and not all(journal.is_finished for journal in self._journals):
             self._checkpoints.distrust_rows()  # the replay's newest row now ends its episode
             self._display.say(
