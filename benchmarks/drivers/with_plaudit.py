@@ -19,9 +19,9 @@ RENAMED = {"n_critic_updates": "n_epochs"}
 
 def train(job, out, steps, **options):
     # The peers do none of this unless asked.
-    plain = {"normalize_observations": False, "normalize_rewards": False, "layer_norm": False}
+    plain = {"normalize_observations": False, "normalize_rewards": False}
     if "buffer_size" in job.settings:
-        plain["n_steps"] = 1
+        plain |= {"n_steps": 1, "layer_norm": False}
     options |= {
         "steps": steps,
         "seed": job.seed,

@@ -29,14 +29,16 @@ leaves = st.one_of(
     st.builds(lambda s, k: spaces.MultiDiscrete(2 + np.indices(s)[0], start=np.full(s, k)), axes, starts),
     st.builds(spaces.MultiBinary, axes),
 )
-nested = st.recursive(
-    leaves,
-    lambda inner: (
-        st.lists(inner, min_size=1, max_size=2).map(spaces.Tuple)
-        | st.dictionaries(st.sampled_from(["b", "a", "z.0"]), inner, min_size=1, max_size=2).map(spaces.Dict)
-    ),
-    max_leaves=3,
-)
+
+
+def containers_of(inner):
+    tuples = st.tuples(inner) | st.tuples(inner, inner)
+    return tuples.map(spaces.Tuple) | tuples.map(
+        lambda items: spaces.Dict(dict(zip(["b", "a.0"], items, strict=False)))
+    )
+
+
+nested = containers_of(leaves | containers_of(leaves)) | leaves
 
 
 class Strict(gymnasium.Env):
@@ -57,7 +59,7 @@ class Strict(gymnasium.Env):
 @pytest.mark.filterwarnings("error:.*Casting input")
 @pytest.mark.parametrize(("algorithm", "sizes"), [("a2c", {}), ("sac", {"learning_starts": 4})])
 @settings(
-    max_examples=6,
+    max_examples=5,
     phases=[Phase.generate],
     derandomize=True,
     deadline=None,

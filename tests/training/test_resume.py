@@ -54,7 +54,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one(algorithm, env):
     [
         ("ppo", Walk, {"recurrent": "lstm", "frame_stack": 2, "seeds": 2, "noise_correlation": 0.5}),
         ("ppo", Walk, {"n_workers": 2, "eval_every": 300, "eval_episodes": 2}),
-        ("td3", Reach(), {"recurrent": "gru", "seeds": 3, "action_noise": "ou"}),
+        ("td3", Reach(), {"recurrent": "gru", "memory_size": 4, "seeds": 3, "action_noise": "ou"}),
         ("reinforce", "CartPole-v1", {"seeds": 2}),
     ],
 )
@@ -113,9 +113,11 @@ def test_an_environments_exception_keeps_what_was_learnt(capsys):
             return super().step(action) if Brittle.steps != 300 else 1 / 0
 
     with pytest.raises(plaudit.EnvError, match="ZeroDivisionError") as caught:
-        train_small("ppo", Brittle, steps=640, out="run")
+        train_small("ppo", Brittle, steps=640, learning_rate=1e-3, out="run")
     assert isinstance(caught.value.__cause__, ZeroDivisionError)
-    np.testing.assert_array_equal(weights(plaudit.load("run")), weights(train_small("ppo", Walk, steps=256).policy))
+    np.testing.assert_array_equal(
+        weights(plaudit.load("run")), weights(train_small("ppo", Walk, steps=256, learning_rate=1e-3).policy)
+    )
     assert [row["steps"] for row in plaudit.resume("run", Brittle, quiet=True).metrics] == [128, 256, 384, 512, 640]
     assert "could not be replayed" in capsys.readouterr().err
 

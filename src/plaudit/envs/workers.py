@@ -1,5 +1,7 @@
 """Environments stepped in worker processes. Arrays cross in shared memory; a pipe says when."""
 
+import os
+import time
 from collections.abc import Callable
 from contextlib import closing, suppress
 from itertools import pairwise
@@ -17,6 +19,7 @@ from plaudit.envs.replay import Episode, Replayable
 if TYPE_CHECKING:
     from plaudit.envs.sources import EnvSource
 
+LINGER_SECONDS = 0.001
 START_SECONDS = 300  # a short limit for steps must not cut off the imports
 
 
@@ -57,6 +60,7 @@ def serve(connection: Connection, make_share: Callable[..., Share], *arguments: 
     with closing(make_share(*arguments)) as share:
         connection.send(None)
         while True:
+            _linger(connection)
             method, *values = connection.recv()
             try:
                 answer = getattr(share, method)(*values)
@@ -64,6 +68,14 @@ def serve(connection: Connection, make_share: Callable[..., Share], *arguments: 
                 send_exception(connection, error)
             else:
                 connection.send(answer)
+
+
+def _linger(connection: Connection) -> None:
+    """Stay awake a moment for the next request. Workers that sleep are often woken on the same core."""
+    if hasattr(os, "sched_yield"):
+        deadline = time.perf_counter() + LINGER_SECONDS
+        while not connection.poll() and time.perf_counter() < deadline:
+            os.sched_yield()
 
 
 class WorkerEnvs(Replayable):
