@@ -80,7 +80,7 @@ def test_generated_spaces_train_save_and_load(tmp_path_factory, algorithm, sizes
         **sizes,
     )
     loaded = plaudit.load(out)
-    assert (loaded.observation_space, loaded.action_space) == (observation_space, action_space)
+    assert spaces_of(loaded.observation_space, loaded.action_space) == spaces_of(observation_space, action_space)
     observation = observation_space.sample()
     np.testing.assert_equal(loaded.predict(observation)[0], run.policy.predict(observation)[0])
     assert action_space.contains(loaded.predict(observation, deterministic=False)[0])
