@@ -51,6 +51,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return _fail("\n".join([str(error), *getattr(error, "__notes__", ())]), 1)
     except KeyboardInterrupt:
         return 130
+    except BrokenPipeError:  # the reader, such as head, has had enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
 
 
 def _fail(message: str, status: int) -> int:

@@ -127,7 +127,8 @@ def play(
             for played in range(0, episodes, n_envs)
         ]
     returns, lengths, unfinished = map(np.concatenate, zip(*rounds, strict=True))
-    if capped := int(unfinished.sum()):
+    capped = int(unfinished.sum())
+    if capped and max_steps is None:
         warnings.warn(
             f"{capped} of {episodes} episodes of {source.name} had not ended after {cap:,} steps, so evaluation "
             "capped them there. Add a time limit, or set the cap (eval_max_steps in training, else max_steps).",
