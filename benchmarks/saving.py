@@ -40,9 +40,7 @@ def main():
         plaudit.resume(out, Noise(), steps=CAPACITY + LEARNING_STEPS, save_every=2, quiet=True)
     worst = max(durations)
     print(f"the first save, of the whole replay: {whole:.2f} s")
-    print(
-        f"the slowest of {len(durations)} later saves: {worst:.3f} s, {worst / RunOptions.save_every:.2%} of the interval"
-    )
+    print(f"the slowest of {len(durations)} later ones: {worst:.3f} s, {worst / RunOptions.save_every:.2%} of the time")
 
 
 if __name__ == "__main__":
