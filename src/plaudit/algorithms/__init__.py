@@ -32,8 +32,13 @@ ALGORITHMS: dict[str, type[Algorithm]] = {
 }
 
 
+def fold_name(name: object) -> str:
+    """Letter case, and `_` for `-`, don't matter in a name."""
+    return str(name).strip().lower().replace("_", "-")
+
+
 def algorithm_named(name: str) -> type[Algorithm]:
-    folded = name.strip().lower().replace("_", "-")
+    folded = fold_name(name)
     if folded not in ALGORITHMS:
         raise UsageError(f"There is no algorithm {name!r}. {suggest(folded, ALGORITHMS)}")
     return ALGORITHMS[folded]

@@ -39,6 +39,10 @@ def blank_transitions(spaces: Spaces, shape: tuple[int, ...], with_valid: bool) 
     return Transition(observation, action, filled((), np.float32), observation, *flags)
 
 
+def bytes_per_transition(spaces: Spaces, with_valid: bool = False) -> int:
+    return sum(leaf.nbytes for leaf in jax.tree.leaves(blank_transitions(spaces, (), with_valid)))
+
+
 @dataclass(frozen=True)
 class ReplayRing:
     """The layout of a replay. The arrays themselves are passed in and out."""
@@ -64,7 +68,7 @@ class ReplayRing:
 
     @property
     def transition_bytes(self) -> int:
-        return sum(leaf.nbytes for leaf in jax.tree.leaves(blank_transitions(self.spaces, (), self.has_fillers)))
+        return bytes_per_transition(self.spaces, self.has_fillers)
 
     @property
     def lead(self) -> int:

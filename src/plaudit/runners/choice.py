@@ -2,18 +2,16 @@
 
 from pathlib import Path
 
-import jax
 import psutil
 
 from plaudit.core.errors import UsageError
 from plaudit.envs.compiled.source import JaxSource
 from plaudit.envs.compiled.twins import twin_of
-from plaudit.experience.replay import blank_transitions
+from plaudit.experience.replay import bytes_per_transition
 from plaudit.runners.asynchronous import AsynchronousRunner
 from plaudit.runners.compiled import CompiledRunner
 from plaudit.runners.host import HostRunner
 from plaudit.runners.job import Job, Runner
-from plaudit.runners.process_tuning import tune_jax
 
 CONTAINER_LIMIT = Path("/sys/fs/cgroup/memory.max")
 COPIES_WHILE_LEARNING = 4  # of an iteration's steps: as collected, stacked, encoded and in minibatches
@@ -22,7 +20,6 @@ COPIES_WHILE_LEARNING = 4  # of an iteration's steps: as collected, stacked, enc
 def open_runner(job: Job) -> Runner:
     if job.algorithm.asynchronous:
         return AsynchronousRunner(job)
-    tune_jax()
     source = job.source
     if isinstance(source, JaxSource):
         if job.n_workers:
@@ -36,7 +33,7 @@ def check_memory(job: Job) -> None:
     free = psutil.virtual_memory().available
     if CONTAINER_LIMIT.exists() and (limit := CONTAINER_LIMIT.read_text().strip()).isdigit():
         free = min(free, int(limit))
-    each = sum(leaf.nbytes for leaf in jax.tree.leaves(blank_transitions(job.source.spaces, (), False)))
+    each = bytes_per_transition(job.source.spaces)
     n_envs, n_seeds, ring = job.algorithm.n_envs, len(job.seeds), job.learner().ring
     demands = [("An iteration", job.horizon * n_envs, COPIES_WHILE_LEARNING, "n_envs or the steps between updates")]
     if ring:

@@ -1,17 +1,17 @@
 """`train` and `resume`."""
 
-import os
 import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from typing import Any, TypeAlias, overload
 
-from plaudit.algorithms import ALGORITHMS, Algorithm
+from plaudit.algorithms import ALGORITHMS, Algorithm, fold_name
 from plaudit.core.errors import UsageError, import_extra
 from plaudit.core.options import RunOptions
 from plaudit.policies.architecture import CODE_SETTINGS
 from plaudit.runners.choice import check_memory, open_runner
 from plaudit.runners.process_tuning import tune_jax
+from plaudit.storage.atomic import PathLike
 from plaudit.storage.checkpoints import Checkpoints
 from plaudit.storage.run_folder import RunFolder
 from plaudit.storage.versions import damaged
@@ -20,7 +20,6 @@ from plaudit.training.plan import Plan, algorithm_class, resolve
 from plaudit.training.results import Callback, Run
 from plaudit.training.signals import deferred_signals
 
-PathLike: TypeAlias = str | os.PathLike[str]
 AlgorithmLike: TypeAlias = str | Algorithm | type[Algorithm]
 Callbacks: TypeAlias = Callback | Sequence[Callback] | None
 
@@ -92,7 +91,7 @@ def make_plan(algorithm: AlgorithmLike, env: Any, config: PathLike | None, setti
         meant_for = {"algorithm": algorithm_class(algorithm).name, "env": env}
         for key, given in meant_for.items():
             named = from_file.pop(key, None)
-            if named is not None and isinstance(given, str) and _folded(named) != _folded(given):
+            if named is not None and isinstance(given, str) and fold_name(named) != fold_name(given):
                 warnings.warn(f"{config} names the {key} {named}; its settings are used for {given}.", stacklevel=3)
     return resolve(algorithm, env, from_file, settings)
 
@@ -118,10 +117,6 @@ def carry_out(
             stack.enter_context(closing(folder)).create(plan.config())
         runs = Driver(plan, runner, folder, callbacks, quiet, signals).run()
     return runs[0] if plan.options.seeds is None else runs
-
-
-def _folded(name: Any) -> str:
-    return str(name).strip().lower().replace("_", "-")
 
 
 def _plan_again(folder: RunFolder, config: dict[str, Any], env: Any, algorithm: Any, changes: dict[str, Any]) -> Plan:
