@@ -1,0 +1,1 @@
+"""Many runs: comparing, tuning, explaining and reporting."""
