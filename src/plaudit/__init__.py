@@ -21,6 +21,9 @@ if TYPE_CHECKING:
     from plaudit.algorithms import Reinforce as Reinforce
     from plaudit.algorithms import ReinforceBaseline as ReinforceBaseline
     from plaudit.storage.policy_file import load as load
+    from plaudit.studies.comparing import compare as compare
+    from plaudit.studies.comparing import study as study
+    from plaudit.studies.reports import report as report
     from plaudit.training.api import resume as resume
     from plaudit.training.api import train as train
     from plaudit.training.evaluation import evaluate as evaluate
@@ -30,7 +33,7 @@ __version__ = "0.1.0"
 _HOMES = {
     "algorithms": "A2C A3C DDPG PPO QAC SAC TD3 TRPO OneStepAC PPOPenalty Reinforce ReinforceBaseline",
     "algorithms.base": "Algorithm State",
-    "core.errors": "PlauditError UsageError EnvError FileError DivergedError",
+    "core.errors": "PlauditError UsageError EnvError FileError ClusterError DivergedError",
     "core.protocols": "JaxEnv",
     "core.schedules": "Linear",
     "core.settings": "setting",
@@ -40,6 +43,8 @@ _HOMES = {
     "export.policy": "export_policy",
     "policies.policy": "Policy",
     "storage.policy_file": "load",
+    "studies.comparing": "compare study Study",
+    "studies.reports": "report Report",
     "training.api": "train resume",
     "training.checking": "check",
     "training.evaluation": "evaluate Evaluation",

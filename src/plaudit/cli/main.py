@@ -10,7 +10,7 @@ from typing import Any
 from cyclopts import App, CycloptsError
 
 import plaudit
-from plaudit.cli import inspecting, learning
+from plaudit.cli import inspecting, learning, reporting, studying
 from plaudit.core.errors import EnvError, PlauditError
 
 app = App(
@@ -23,10 +23,13 @@ app = App(
 COMMANDS: list[Any] = [
     learning.train,
     learning.resume,
+    reporting.report,
     inspecting.evaluate,
     inspecting.watch,
     inspecting.export,
     inspecting.check,
+    studying.compare,
+    studying.study,
 ]
 for order, command in enumerate(COMMANDS):
     app.command(command, sort_key=order)

@@ -1,0 +1,1 @@
+"""Self-contained pages and their figures, which reports and lessons share."""
