@@ -77,10 +77,12 @@ class Child:
 
     The function talks to the parent with `connection.send` and `connection.recv`; once the parent has
     closed, those raise, which ends the child quietly. The child outlives SIGINT and SIGTERM, so that the
-    parent can still save a checkpoint, but never outlives the parent.
+    parent can still save a checkpoint, but never outlives the parent. `variables` are added to its environment.
     """
 
-    def __init__(self, name: str, function: Callable[..., None], *args: Any) -> None:
+    def __init__(
+        self, name: str, function: Callable[..., None], *args: Any, variables: Mapping[str, str] | None = None
+    ) -> None:
         self.name = name
         try:
             job = ship((function, args))
@@ -91,7 +93,8 @@ class Child:
             ) from error
         self.connection, theirs = multiprocessing.Pipe()
         with theirs:
-            self._process = _spawn(theirs.fileno(), [a.handle for a in args if isinstance(a, SharedArrays)])
+            shared = [argument.handle for argument in args if isinstance(argument, SharedArrays)]
+            self._process = _spawn(theirs.fileno(), shared, variables or {})
         self.pid = self._process.pid
         weakref.finalize(self, _stop, self._process, self.connection, EXIT_SECONDS)
         self.send(job)
@@ -100,6 +103,10 @@ class Child:
         """Send something picklable. If the child has ended, the next `receive` says why."""
         with contextlib.suppress(ConnectionError):
             self.connection.send_bytes(pickle.dumps(message, pickle.HIGHEST_PROTOCOL))
+
+    def has_spoken(self) -> bool:
+        """Whether `receive` would return, or raise, at once."""
+        return self.connection.poll() or self._process.poll() is not None
 
     def receive(self, timeout: float = math.inf) -> Any:
         """The child's next message. Raises a PlauditError if it raised, died or stays silent."""
@@ -184,7 +191,7 @@ def _nameless_file(size: int) -> int:
     return descriptor
 
 
-def _spawn(pipe: int, shared: list[Any]) -> subprocess.Popen:
+def _spawn(pipe: int, shared: list[Any], variables: Mapping[str, str]) -> subprocess.Popen:
     command = [sys.executable, "-c", BOOTSTRAP, str(pipe), str(os.getpid()), *map(str, sys.path)]
     options: dict[str, Any]
     # In a process group of its own, Ctrl-C cannot reach a child that has yet to set its handlers.
@@ -196,7 +203,7 @@ def _spawn(pipe: int, shared: list[Any]) -> subprocess.Popen:
         }
     else:
         options = {"pass_fds": [pipe, *shared], "process_group": 0}
-    return subprocess.Popen(command, stdin=subprocess.DEVNULL, **options)
+    return subprocess.Popen(command, stdin=subprocess.DEVNULL, env={**os.environ, **variables}, **options)
 
 
 def _stop(process: subprocess.Popen, connection: Connection, patience: float) -> None:

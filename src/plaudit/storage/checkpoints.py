@@ -23,6 +23,7 @@ from plaudit.storage.atomic import PARTIAL_FILES, PathLike, writing
 from plaudit.storage.tensor_files import MALFORMED, read_tensors, write_tensors
 from plaudit.storage.versions import damaged
 
+INDEX_FILE = "index.safetensors"
 DATA_FILE = re.compile(r"(state|rows)-[0-9a-f]{16}\.safetensors")
 # The oldest segment stays until its last row is overwritten, so a segment's size is what the disk wastes.
 FEWEST_SEGMENTS = 8
@@ -57,7 +58,7 @@ class Checkpoints:
 
     def __init__(self, folder: PathLike) -> None:
         self.folder = Path(folder)
-        self._index_path = self.folder / "index.safetensors"
+        self._index_path = self.folder / INDEX_FILE
         # Stored rows are reused only if they are known to be this run's: it loaded or saved them.
         self._owns_rows = False
 

@@ -1,7 +1,6 @@
 """The folder of a run: where its files are, its configuration, and the lock that gives it one writer."""
 
 import itertools
-import json
 import re
 import shlex
 from pathlib import Path
@@ -10,10 +9,11 @@ from typing import Any
 import filelock
 
 from plaudit.core.errors import FileError
-from plaudit.storage.atomic import PARTIAL_FILES, PathLike, atomic_write, make_folder, reading, writing
-from plaudit.storage.versions import FORMAT_VERSION, check_version, damaged
+from plaudit.storage.atomic import PARTIAL_FILES, PathLike, make_folder, reading, writing
+from plaudit.storage.json_files import read_json, write_json
 
 LONGEST_STEM = 60  # characters; file systems allow 255 bytes
+LOCK_FILE = ".lock"
 
 
 class RunFolder:
@@ -34,11 +34,7 @@ class RunFolder:
 
     def create(self, config: dict[str, Any]) -> None:
         """Start a run here, overwriting nothing."""
-        with writing(self.path):
-            if self.path.exists() and not self.path.is_dir():
-                raise FileError(f"{self.path} is a file, and a run needs a folder. Choose another path.")
-            make_folder(self.path)
-        self._take_lock()
+        self._lock = lock_folder(self.path)
         try:
             self._check_unused()
             self.write_config(config)
@@ -49,7 +45,7 @@ class RunFolder:
     def open(self) -> dict[str, Any]:
         """Take over the run that is here, and return its configuration."""
         self.read_config()  # so as to leave no lock file in a folder that is no run
-        self._take_lock()
+        self._lock = lock_folder(self.path)
         with writing(self.path):
             for partial in [*self.path.glob(PARTIAL_FILES), *self.path.glob(f"seed-*/{PARTIAL_FILES}")]:
                 partial.unlink()
@@ -67,30 +63,11 @@ class RunFolder:
             if not self.config.exists():
                 reason = "it has no config.json" if self.path.is_dir() else "there is no such folder"
                 raise FileError(f"{self.path} is not a run: {reason}. Give a folder that training wrote.")
-            text = self.config.read_text(encoding="utf-8-sig")
-        try:
-            config = json.loads(text)
-        except (ValueError, RecursionError) as error:
-            raise damaged(self.config, error) from error
-        check_version(self.config, config.get("format_version") if isinstance(config, dict) else None)
-        return config
+        return read_json(self.config)
 
     def write_config(self, config: dict[str, Any]) -> None:
         """Replace the configuration."""
-        text = json.dumps({"format_version": FORMAT_VERSION, **config}, indent=2)
-        atomic_write(self.config, f"{text}\n".encode())
-
-    def _take_lock(self) -> None:
-        # The operating system holds the lock, so it ends with the process; the file itself means nothing.
-        lock = filelock.FileLock(self.path / ".lock", thread_local=False)
-        with writing(self.path):
-            try:
-                lock.acquire(blocking=False)
-            except filelock.Timeout:
-                raise FileError(
-                    f"Another run is writing {self.path}. Wait for it, stop it, or choose another folder."
-                ) from None
-        self._lock = lock
+        write_json(self.config, config)
 
     def _check_unused(self) -> None:
         ours = [self.config, self.metrics, self.policy, self.best, self.checkpoint, *self.path.glob("seed-*")]
@@ -104,6 +81,23 @@ class RunFolder:
             raise FileError(
                 f"{self.path} holds {', '.join(taken)}, which a run would overwrite. Choose another folder."
             )
+
+
+def lock_folder(path: Path, writer: str = "run") -> filelock.BaseFileLock:
+    """Make a folder if need be, and become its only writer until the lock is released."""
+    with writing(path):
+        if path.exists() and not path.is_dir():
+            raise FileError(f"{path} is a file, and a {writer} needs a folder. Choose another path.")
+        make_folder(path)
+        # The operating system holds the lock, so it ends with the process; the file itself means nothing.
+        lock = filelock.FileLock(path / LOCK_FILE, thread_local=False)
+        try:
+            lock.acquire(blocking=False)
+        except filelock.Timeout:
+            raise FileError(
+                f"Another {writer} is writing {path}. Wait for it, stop it, or choose another folder."
+            ) from None
+    return lock
 
 
 def fresh_folder(parent: PathLike, stem: str) -> Path:

@@ -19,17 +19,18 @@ def read_settings_file(path: PathLike, env_id: str | None) -> dict[str, Any]:
     """A file's settings under plaudit's names. Their values are not yet converted or checked."""
     path = Path(path).expanduser()
     try:
-        document = _parse(path)
+        document = read_document(path)
         if "format_version" in document:
             return _from_run_config(path, document)
         if zoo.is_keyed_by_environment(document):
-            return zoo.translate(_by_name(zoo.find_entry(document, env_id)), env_id, whole_entry=True)
-        return zoo.translate(_by_name(document), env_id, whole_entry=False)
+            return zoo.translate(by_name(zoo.find_entry(document, env_id)), env_id, whole_entry=True)
+        return zoo.translate(by_name(document), env_id, whole_entry=False)
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from None
 
 
-def _parse(path: Path) -> dict[str, Any]:
+def read_document(path: Path) -> dict[str, Any]:
+    """What a YAML, JSON or TOML file holds. A UsageError's message is to follow the file's name."""
     with reading(path):
         text = path.read_text(encoding="utf-8-sig")
     parse = _PARSERS.get(path.suffix.lower())
@@ -54,7 +55,8 @@ def _from_run_config(path: Path, config: dict[str, Any]) -> dict[str, Any]:
         raise damaged(path, "it needs the keys algorithm, env, run and settings") from error
 
 
-def _by_name(settings: dict[str, Any]) -> dict[str, Any]:
+def by_name(settings: dict[str, Any]) -> dict[str, Any]:
+    """The settings, with their names spelt as keywords."""
     return _unique((re.sub(r"[-\s]+", "_", key.strip("- ").lower()), value) for key, value in settings.items())
 
 

@@ -15,6 +15,7 @@ from plaudit.storage.atomic import PathLike
 from plaudit.storage.checkpoints import Checkpoints
 from plaudit.storage.run_folder import RunFolder
 from plaudit.storage.versions import damaged
+from plaudit.training.display import Display, Observer
 from plaudit.training.driver import Driver
 from plaudit.training.plan import Plan, algorithm_class, resolve
 from plaudit.training.results import Callback, Run
@@ -83,17 +84,22 @@ def resume(
 
 def make_plan(algorithm: AlgorithmLike, env: Any, config: PathLike | None, settings: dict[str, Any]) -> Plan:
     tune_jax()
-    from_file = {}
-    if config is not None:
-        from plaudit.storage.settings_file import read_settings_file  # YAML is slow to import
+    return resolve(algorithm, env, settings_in(config, algorithm, env), settings)
 
-        from_file = read_settings_file(config, env if isinstance(env, str) else None)
-        meant_for = {"algorithm": algorithm_class(algorithm).name, "env": env}
-        for key, given in meant_for.items():
-            named = from_file.pop(key, None)
-            if named is not None and isinstance(given, str) and fold_name(named) != fold_name(given):
-                warnings.warn(f"{config} names the {key} {named}; its settings are used for {given}.", stacklevel=3)
-    return resolve(algorithm, env, from_file, settings)
+
+def settings_in(config: PathLike | None, algorithm: AlgorithmLike, env: Any) -> dict[str, Any]:
+    """The settings that a file has for this algorithm and environment."""
+    if config is None:
+        return {}
+    from plaudit.storage.settings_file import read_settings_file  # YAML is slow to import
+
+    from_file = read_settings_file(config, env if isinstance(env, str) else None)
+    meant_for = {"algorithm": algorithm_class(algorithm).name, "env": env}
+    for key, given in meant_for.items():
+        named = from_file.pop(key, None)
+        if named is not None and isinstance(given, str) and fold_name(named) != fold_name(given):
+            warnings.warn(f"{config} names the {key} {named}; its settings are used for {given}.", stacklevel=4)
+    return from_file
 
 
 def carry_out(
@@ -102,21 +108,33 @@ def carry_out(
     callbacks = list(callback) if isinstance(callback, Sequence) else [] if callback is None else [callback]
     if not all(map(callable, callbacks)):
         raise UsageError(f"callback must be a function of one Progress, or a list of them; got {callback!r}.")
+    if plan.options.tensorboard and folder is None:
+        raise UsageError("tensorboard writes into the run's folder. Give one with out=.")
+    check_plan(plan)
+    with deferred_signals() as signals:
+        runs = drive(plan, folder, callbacks, Display(plan, quiet), signals, is_new)
+    return runs[0] if plan.options.seeds is None else runs
+
+
+def check_plan(plan: Plan) -> None:
+    """Raise if this machine cannot carry a plan out."""
     if plan.options.tensorboard:
         import_extra("tensorboardX", "tensorboard")
-        if folder is None:
-            raise UsageError("tensorboard writes into the run's folder. Give one with out=.")
     if plan.eval_episodes:
         plan.evaluation_source  # noqa: B018 - copied now, before training has stepped it
     check_memory(plan.job)
 
-    with deferred_signals() as signals, ExitStack() as stack:
+
+def drive(
+    plan: Plan, folder: RunFolder | None, callbacks: list[Callback], observer: Observer, stops: list[int], is_new: bool
+) -> list[Run]:
+    """Train until the plan is done, a callback says so, or something is added to `stops`."""
+    with ExitStack() as stack:
         # The runner comes first, so that a job which cannot start leaves no folder behind.
         runner = stack.enter_context(closing(open_runner(plan.job)))
         if folder and is_new:
             stack.enter_context(closing(folder)).create(plan.config())
-        runs = Driver(plan, runner, folder, callbacks, quiet, signals).run()
-    return runs[0] if plan.options.seeds is None else runs
+        return Driver(plan, runner, folder, callbacks, observer, stops).run()
 
 
 def _plan_again(folder: RunFolder, config: dict[str, Any], env: Any, algorithm: Any, changes: dict[str, Any]) -> Plan:

@@ -12,7 +12,7 @@ from plaudit.runners.job import Runner
 from plaudit.storage.checkpoints import Checkpoints
 from plaudit.storage.run_folder import RunFolder
 from plaudit.storage.tensor_files import MALFORMED
-from plaudit.training.display import Display
+from plaudit.training.display import Observer
 from plaudit.training.evaluation import Interrupted
 from plaudit.training.journal import Journal
 from plaudit.training.plan import Plan
@@ -29,11 +29,11 @@ class Driver:
         runner: Runner,
         folder: RunFolder | None,
         callbacks: list[Callback],
-        quiet: bool,
+        display: Observer,
         signals: list[int],
     ) -> None:
         self._plan, self._runner, self._folder, self._callbacks = plan, runner, folder, callbacks
-        self._signals, self._display = signals, Display(plan, quiet)
+        self._signals, self._display = signals, display
         self._checkpoints = folder and Checkpoints(folder.checkpoint)
         self._journals = [
             Journal(plan, runner, index, self._seed_folder(seed), signals.__len__)
@@ -94,7 +94,7 @@ class Driver:
             for journal in self._journals:
                 journal.write_policies()  # the closing evaluation may have changed which is best
             if self._signals:
-                self._display.say(f"Stopped and saved at step {runs[0].steps:,}. Go on with: {self._resume_command()}")
+                self._display.stopped(runs[0].steps, self._resume_command())
         return runs
 
     def _show(self, is_last: bool = False) -> None:
@@ -112,6 +112,7 @@ class Driver:
             self._checkpoints.save(snapshot)
             for journal in self._journals:
                 journal.write_policies()
+            self._display.saved()
         ended = time.perf_counter()
         if interval == RunOptions.save_every:
             interval = max(interval, (ended - began) / MOST_SAVING_SHARE)

@@ -1,0 +1,75 @@
+"""The subcommands that train many runs."""
+
+from typing import TYPE_CHECKING, Annotated, TypeAlias
+
+from cyclopts import Parameter
+
+import plaudit
+from plaudit.cli.arguments import EnvKwargs, Switch
+from plaudit.cli.learning import Flags
+from plaudit.cli.learning import _settings as parse_settings
+from plaudit.core.errors import PlauditError
+
+if TYPE_CHECKING:
+    from plaudit.studies.comparing import Study
+
+Several = Parameter(consume_multiple=True, negative="", json_list=False)
+Jobs: TypeAlias = Annotated[int | None, Parameter(help="How many worker processes. By default one for each core.")]
+Cluster: TypeAlias = Annotated[str | None, Parameter(help="A Dask scheduler's address. Its workers do the training.")]
+
+
+def compare(
+    *algorithms: Annotated[str, Parameter(allow_leading_hyphen=True)],
+    env: Annotated[list[str], Several],
+    out: str,
+    env_kwargs: EnvKwargs = None,
+    jobs: Jobs = None,
+    cluster: Cluster = None,
+    quiet: Switch = False,
+) -> None:
+    """Train algorithms on environments with several seeds, on all cores, and write a report.
+
+    Takes --seeds (5), --steps (100k) and the other settings of plaudit train, for every run.
+    Run it again to go on, or to add seeds, algorithms or environments.
+
+    Args:
+        algorithms: Such as: ppo a2c
+        env: One Gymnasium id or several.
+        out: The study's folder.
+        quiet: Show no progress.
+    """
+    count = next((index for index, word in enumerate(algorithms) if word.startswith("--")), len(algorithms))
+    settings = parse_settings(algorithms[count:], env_kwargs)
+    _show(plaudit.compare(algorithms[:count], env, out=out, jobs=jobs, cluster=cluster, quiet=quiet, **settings))
+
+
+def study(
+    file: str,
+    /,
+    *flags: Flags,
+    out: str | None = None,
+    only: Annotated[list[str] | None, Several] = None,
+    jobs: Jobs = None,
+    cluster: Cluster = None,
+    quiet: Switch = False,
+) -> None:
+    """Compare the named variants of a study file.
+
+    Settings of plaudit train, such as --seeds and --steps, outrank the file's. Run it again to go on.
+
+    Args:
+        file: A TOML, YAML or JSON file with envs, variants and shared settings.
+        out: The study's folder. By default runs/ and the file's name.
+        only: The variants to run. By default all.
+        quiet: Show no progress.
+    """
+    settings = parse_settings(flags, None)
+    _show(plaudit.study(file, out=out, only=only, jobs=jobs, cluster=cluster, quiet=quiet, **settings))
+
+
+def _show(result: "Study") -> None:
+    print(result.report.summary())
+    print(f"saved in {result.folder}; open {result.report.path}")
+    if result.failures:
+        listed = "\n".join(f"  {failure}" for failure in result.failures)
+        raise PlauditError(f"These runs failed. The rest are kept, and the same command tries these again.\n{listed}")

@@ -1,0 +1,106 @@
+"""A task is one run folder's worth of training. These are the rule that cuts seeds into tasks, and a task's news."""
+
+import dataclasses
+import re
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal, NamedTuple, TypeAlias
+
+from plaudit.core.errors import UsageError
+from plaudit.core.options import RunOptions
+from plaudit.core.shipping import ship
+from plaudit.envs.compiled.source import JaxSource
+from plaudit.envs.compiled.twins import twin_of
+from plaudit.experience.kinds import Replay
+from plaudit.training.plan import Plan
+from plaudit.training.results import Callback
+
+SEEDS_IN_A_BATCH = 5
+DONE_FILE, ERROR_FILE = "done", "error.txt"
+FOLDER_NAME = re.compile(r"seed-(?P<only>\d+)|seeds-(?P<first>\d+)-(?P<last>\d+)")
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    subject: str  # what messages call the runs, their seeds aside
+    plan: Plan
+    folder: Path
+    make_callback: Callable[[Path], Callback] | None = None  # given the folder where the task runs
+
+    @classmethod
+    def of(cls, subject: str, plan: Plan, parent: Path, seeds: range) -> "Task":
+        """The part of a plan that has these seeds, in a folder named for them."""
+        is_batch = len(seeds) > 1
+        options = RunOptions(**plan.options.given | {"seed": seeds[0], "seeds": len(seeds) if is_batch else None})
+        name = f"seeds-{seeds[0]}-{seeds[-1]}" if is_batch else f"seed-{seeds[0]}"
+        return cls(subject, dataclasses.replace(plan, options=options), parent / name)
+
+    @property
+    def label(self) -> str:
+        seeds = self.plan.seeds
+        return f"{self.subject}, " + (f"seeds {seeds[0]} to {seeds[-1]}" if len(seeds) > 1 else f"seed {seeds[0]}")
+
+    @property
+    def is_done(self) -> bool:
+        return (self.folder / DONE_FILE).exists()
+
+    def parcel(self) -> bytes:
+        """What a worker needs, code included."""
+        try:
+            return ship((self.plan, self.make_callback))
+        except Exception as error:
+            raise UsageError(
+                f"{self.subject} cannot be sent to a worker, because it cannot be pickled ({error}). Create locks, "
+                "files and connections inside the environment or its factory, not outside."
+            ) from error
+
+
+class Advanced(NamedTuple):
+    steps: int  # the mean over the task's seeds
+
+
+class Notice(NamedTuple):
+    text: str
+
+
+class Changes(NamedTuple):
+    """What has changed in a task's folder on another machine: contents by relative path, and None if deleted."""
+
+    files: dict[str, bytes | None]
+
+
+class Ended(NamedTuple):
+    how: Literal["done", "stopped", "diverged", "failed", "lost"]  # lost: its process or its machine died
+    message: str = ""
+    traceback: str = ""
+
+
+News: TypeAlias = Advanced | Notice | Changes | Ended
+
+
+def cut(plan: Plan, seeds: Iterable[int]) -> list[range]:
+    """Seeds, in the groups that train together.
+
+    Batching changes rounding, so the rule must not depend on the machine. A batch is consecutive seeds
+    within one block of five, which keeps it the same when a study gains seeds beyond the block.
+    """
+    size = SEEDS_IN_A_BATCH if _gains_from_batching(plan) else 1
+    groups: list[range] = []
+    for seed in sorted(seeds):
+        joins = groups and groups[-1].stop == seed and seed % size
+        groups.append(range(groups.pop().start if joins else seed, seed + 1))
+    return groups
+
+
+def seeds_in(folder: Path) -> range:
+    """The seeds that a task's folder is named for; none for any other folder."""
+    match = FOLDER_NAME.fullmatch(folder.name)
+    return range(int(match["only"] or match["first"]), int(match["only"] or match["last"]) + 1) if match else range(0)
+
+
+def _gains_from_batching(plan: Plan) -> bool:
+    """Small compiled steps do. A replay's minibatches fill a core already, and host environments take turns."""
+    source, algorithm = plan.source, plan.algorithm
+    is_compiled = isinstance(source, JaxSource) or bool(source.id and not source.env_kwargs and twin_of(source.id))
+    return is_compiled and not algorithm.asynchronous and not isinstance(algorithm.experience(), Replay)

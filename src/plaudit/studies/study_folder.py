@@ -1,0 +1,123 @@
+"""The folder of a study: which folder each name has, and which tasks are in it already."""
+
+import itertools
+import json
+import re
+import shutil
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from plaudit.core.errors import FileError, UsageError
+from plaudit.storage.atomic import PathLike, atomic_write, make_folder, writing
+from plaudit.storage.json_files import read_json, write_json
+from plaudit.storage.run_folder import LONGEST_STEM, RunFolder, lock_folder
+from plaudit.storage.versions import damaged
+from plaudit.studies.execution.tasks import Task, cut, seeds_in
+from plaudit.studies.grid import Cell
+
+SLUG = re.compile(r"[A-Za-z0-9][\w.-]*", re.ASCII)
+OUR_FILES = ("study.json", "variant.json", "results.csv", "report.html", "config.json")
+WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
+# These change neither what a run learns nor what it records. A preset's values are among the settings.
+FREE_TO_CHANGE = {"seed", "seeds", "preset", "n_workers", "step_timeout", "device", "save_every", "tensorboard"}
+
+
+class StudyFolder:
+    """The caller is its only writer, until `close`."""
+
+    def __init__(self, path: PathLike) -> None:
+        self.path = Path(path).expanduser()
+        self._index = self.path / "study.json"
+        self._lock = lock_folder(self.path, "study")
+        try:
+            self._variants, self._envs = self._read_index()
+        except BaseException:
+            self.close()
+            raise
+
+    def tasks(self, cells: Sequence[Cell]) -> list[Task]:
+        """Every task of these cells, done or not: the first seeds of all, then the next. Nothing is written."""
+        ranked = []
+        for cell in cells:
+            _name_folder(self._variants, cell.variant, (path.name for path in self.path.iterdir()))
+            _name_folder(self._envs, cell.env, ())
+            parent = self.path / self._variants[cell.variant] / self._envs[cell.env]
+            begun = [seeds for folder in parent.glob("seed*") if (seeds := seeds_in(folder))]
+            for seeds in begun:
+                self._require_unchanged(cell, Task.of(cell.subject, cell.plan, parent, seeds))
+            wanted = set(cell.plan.seeds)
+            groups = [seeds for seeds in begun if not wanted.isdisjoint(seeds)]
+            groups += cut(cell.plan, wanted.difference(*begun))
+            ranked += enumerate(
+                Task.of(cell.subject, cell.plan, parent, seeds) for seeds in sorted(groups, key=lambda seeds: seeds[0])
+            )
+        return [task for _, task in sorted(ranked, key=lambda pair: pair[0])]
+
+    def label(self, variants: Sequence[str]) -> None:
+        """Record the folders that `tasks` chose. Variants take this order, after any that only earlier studies had."""
+        names = [name for name in self._variants if name not in variants]
+        self._variants = {name: self._variants[name] for name in [*names, *variants] if name in self._variants}
+        write_json(self._index, {"variants": self._variants, "envs": self._envs})
+        for order, (name, folder) in enumerate(self._variants.items()):
+            atomic_write(self.path / folder / "variant.json", json.dumps({"name": name, "order": order}).encode())
+
+    def split(self, batch: Task) -> list[Task]:
+        """Replace a batch with a task for each seed, from the start, since one seed's fault stops them all."""
+        parent = batch.folder.parent
+        tasks = [Task.of(batch.subject, batch.plan, parent, range(seed, seed + 1)) for seed in batch.plan.seeds]
+        with writing(parent):
+            if batch.folder.exists():
+                shutil.rmtree(batch.folder)
+            for task in tasks:
+                make_folder(task.folder)  # so that a rerun does not batch them again
+        return tasks
+
+    def close(self) -> None:
+        self._lock.release()
+
+    def _read_index(self) -> tuple[dict[str, str], dict[str, str]]:
+        if not self._index.exists():
+            if taken := [name for name in (*OUR_FILES, "search.json") if (self.path / name).exists()]:
+                raise FileError(f"{self.path} holds {taken[0]}, and is not a study's folder. Choose another.")
+            return {}, {}
+        index = read_json(self._index)
+        try:
+            if not all(SLUG.fullmatch(slug) for key in ("variants", "envs") for slug in index[key].values()):
+                raise ValueError("it names a folder outside the study")
+        except (KeyError, TypeError, ValueError, AttributeError) as error:
+            raise damaged(self._index, error) from error
+        return index["variants"], index["envs"]
+
+    def _require_unchanged(self, cell: Cell, task: Task) -> None:
+        run = RunFolder(task.folder)
+        if run.config.exists() and (changes := differences(run.read_config(), task.plan.config(), run.config)):
+            raise UsageError(
+                f"{cell.subject} has changed since it was run in {self.path}: {changes}. Put that back, give the "
+                f"variant a new name, choose another folder, or delete {task.folder.parent} to train it anew."
+            )
+
+
+def differences(stored: Mapping[str, Any], config: Mapping[str, Any], path: Path) -> str:
+    """How a run's configuration has changed from the one stored at `path`, in words; empty if it has not."""
+
+    def flat(config: Mapping[str, Any]) -> dict[str, Any]:
+        return {"algorithm": config["algorithm"], "env": config["env"], **config["run"], **config["settings"]}
+
+    try:
+        old, new = flat(stored), flat(config)
+    except (KeyError, TypeError) as error:
+        raise damaged(path, f"it lacks {error}") from None
+    changed = [name for name in new if name not in FREE_TO_CHANGE and old.get(name, new[name]) != new[name]]
+    return "; ".join(f"{name} was {old[name]!r} and is now {new[name]!r}" for name in changed)
+
+
+def _name_folder(folders: dict[str, str], name: str, others: Iterable[str]) -> None:
+    """Give a name a folder that any file system takes, and that differs from the rest by more than letter case."""
+    if name in folders:
+        return
+    stem = re.sub(r"[^\w.]+", "-", name, flags=re.ASCII)[:LONGEST_STEM].strip("._-") or "unnamed"
+    stem = f"x-{stem}" if WINDOWS_DEVICE.match(stem) else stem
+    taken = {each.casefold() for each in (*folders.values(), *others, *OUR_FILES)}
+    candidates = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
+    folders[name] = next(each for each in candidates if each.casefold() not in taken)
