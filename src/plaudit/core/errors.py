@@ -25,6 +25,10 @@ class FileError(PlauditError, OSError):
     """A file or run folder that cannot be read or written."""
 
 
+class ClusterError(PlauditError, RuntimeError):
+    """A cluster that cannot be reached, or whose workers cannot do the job."""
+
+
 class DivergedError(PlauditError, FloatingPointError):
     """Training produced weights that are not finite."""
 
