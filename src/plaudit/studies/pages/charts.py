@@ -132,7 +132,7 @@ def set_ticks(axis: Axis, label: str = "", log: bool = False) -> None:
     if log:
         axis.axes.set(**{f"{axis.axis_name}scale": "log"})  # type: ignore[attr-defined]
         axis.set_minor_locator(NullLocator())
-    axis.set_major_locator(LogLocator(numticks=6) if log else MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axis.set_major_locator(LogLocator(numticks=6) if log else MaxNLocator(6, steps=[1, 2, 5, 10]))
     axis.set_major_formatter(FuncFormatter(lambda value, _: _short(value)))
     axis.set_label_text(label)
 

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
 
+import numpy as np
 from matplotlib.axes import Axes
 
-from plaudit.studies.pages.charts import FAINT, Chart, Panel, Series, set_ticks
+from plaudit.studies.pages.charts import FAINT, RULE, Chart, Panel, Series, set_ticks
 from plaudit.studies.pages.markup import MOST_SERIES
 from plaudit.studies.pages.wording import number, printable
 from plaudit.studies.reports.curves import Curve, curve_of
@@ -58,7 +59,7 @@ class Figures:
         scores = [(self.series[variant], standings.iqm[variant]) for variant in ranked]
         chances = [(self.series[other], standings.duels[leader, other].probability) for other in others]
         unit = "return" if len(standings.envs) == 1 else "normalised score"
-        panel = partial(Panel, height=0.75 + 0.4 * len(ranked), left=0.2)
+        panel = partial(Panel, height=0.75 + 0.42 * len(ranked), left=0.2)
         return Chart(
             "ranking",
             [
@@ -80,7 +81,7 @@ class Figures:
         """Empty unless runs were evaluated along the way."""
         chart = self._for_each_env("evaluation-by-steps", "steps", "eval_return", "evaluation return")
         made = (run.columns["eval_return"][:-1] for run in self.grid.runs if "eval_return" in run.columns)
-        return chart if any((values == values).any() for values in made) else Chart(chart.name, [])
+        return chart if any(np.isfinite(values).any() for values in made) else Chart(chart.name, [])
 
     @cached_property
     def diagnostics(self) -> dict[str, Chart]:
@@ -137,19 +138,23 @@ def _draw_scores(scores: list[tuple[Series, Estimate]], unit: str, axes: Axes) -
 
 
 def _draw_chances(chances: list[tuple[Series, Estimate]], axes: Axes) -> None:
-    _draw_intervals(chances, percent, axes)
+    _draw_intervals(chances, percent, axes, first_row=1)  # level with the scores beside them
     axes.axvline(0.5, color=FAINT, linewidth=0.8, linestyle=":", zorder=1)
     axes.set_xticks([0, 0.25, 0.5, 0.75, 1], ["0%", "25%", "50%", "75%", "100%"])
     axes.set(xlim=(-0.03, 1.03), xlabel="probability of improvement")
 
 
-def _draw_intervals(rows: list[tuple[Series, Estimate]], spell: Callable[[float], str], axes: Axes) -> None:
+def _draw_intervals(
+    rows: list[tuple[Series, Estimate]], spell: Callable[[float], str], axes: Axes, first_row: int = 0
+) -> None:
     """Each name sits above its interval, where it has the panel's whole width."""
-    for row, (series, estimate) in enumerate(rows):
+    for row, (series, estimate) in enumerate(rows, first_row):
+        axes.axhspan(row - 0.62, row + 0.28, color=RULE, alpha=0.4, linewidth=0)
         if estimate.interval:
             axes.plot(estimate.interval, [row, row], color=series.color, alpha=0.4, lw=7, solid_capstyle="round")
         axes.plot(estimate.value, row, "o", color=series.color, markersize=7)
-        write = partial(axes.text, y=row - 0.27, transform=axes.get_yaxis_transform())
-        write(0, s=printable(series.label, 42))
-        write(1, s=spell(estimate.value), ha="right", weight="bold")
-    axes.set(ylim=(len(rows) - 0.6, -0.7), yticks=[])
+        write = partial(axes.text, y=row - 0.25, transform=axes.get_yaxis_transform())
+        write(0.015, s=printable(series.label, 42))
+        write(0.985, s=spell(estimate.value), ha="right", weight="bold")
+    axes.set(ylim=(first_row + len(rows) - 0.62, -0.65), yticks=[])
+    axes.grid(alpha=0.6)

@@ -121,7 +121,7 @@ def _settings(grid: Grid) -> Iterator[Html]:
             envs_of[table(["Setting", *cells], rows)].append(env)
     if envs_of:
         tables = [folded(listing(envs), body, is_open=not place) for place, (body, envs) in enumerate(envs_of.items())]
-        text = f"Those not shown are the same for all. {NOTHING} means that the algorithm has no such setting."
+        text = "Those not shown are the same for all. A dash means that the algorithm has no such setting."
         yield section("Settings that differ", tag("p", text), *tables)
 
 

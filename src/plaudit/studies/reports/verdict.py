@@ -36,14 +36,17 @@ def percent(share: float) -> str:
 
 
 def span(estimate: Estimate, as_percent: bool = False) -> str:
-    return " to ".join(map(percent if as_percent else number, estimate.interval)) if estimate.interval else "one seed"
+    if estimate.interval is None:
+        return "one seed"
+    low, high = estimate.interval
+    return f"{100 * low:.0f}–{percent(high)}" if as_percent else f"{number(low)} to {number(high)}"
 
 
 def _answer(standings: Standings) -> tuple[str, list[str]]:
     if not standings.iqm:
         return "No run has a score yet", ["None has finished an episode and logged it."]
     leader, *others = standings.iqm
-    where = listing(standings.envs, 3)
+    where = listing(standings.envs) if len(standings.envs) < 4 else count(len(standings.envs), "environment")
     if not others:
         if len({variant for variant, _ in standings.scores}) > 1:
             return "No two variants share an environment", ["So they cannot be ranked. Their returns are below."]
@@ -56,28 +59,29 @@ def _answer(standings: Standings) -> tuple[str, list[str]]:
     duels = {other: standings.duels[leader, other] for other in others}
     beaten = [other for other, duel in duels.items() if duel.is_clear and duel.probability.value > 0.5]
     rivals = [other for other in others if other not in beaten]
-    lead = []
+    wins = []
     if beaten:
         chance = duels[beaten[0]].probability
-        lead.append(
-            f"On {where}, {leader} is clearly ahead of {listing(beaten)}. One of its runs beats one of "
-            f"{beaten[0]}'s {percent(chance.value)} of the time (95% interval: {span(chance, True)})."
+        wins.append(
+            f"On {where}, {leader} is clearly ahead of {listing(beaten)}. Run for run, it beats {beaten[0]} "
+            f"{percent(chance.value)} of the time (95% interval: {span(chance, True)})."
         )
     if not rivals:
-        return f"{leader} {'is the best' if len(others) > 1 else f'beats {others[0]}'}", lead
+        return f"{leader} {'is the best' if len(others) > 1 else f'beats {others[0]}'}", wins
 
     seeds = standings.fewest_seeds(leader, *rivals)
     tied = [other for other in rivals if _always_tie(standings, leader, other)]
     if tied and seeds > 1:
-        lead.append("Their runs all have the same score, so look at the curves for which gets there sooner.")
-        return f"{listing([leader, *tied])} tie{' for first' * (len(tied) < len(others))}", lead[::-1]
-    lead.append(
-        f"{leader} has the highest interquartile mean, but with {count(seeds, 'seed')} "
-        f"its lead over {listing(rivals)} could be luck."
+        tie = "Their runs all have the same score, so look at the curves for which gets there sooner."
+        return f"{listing([leader, *tied])} tie{' for first' * (len(tied) < len(others))}", [tie, *wins]
+    among = f", among {len(others) + 1} variants," if len(others) > 1 else ""
+    doubt = (
+        f"{leader} ranks first, but with {count(seeds, 'seed')}{among} its lead over {listing(rivals)} could be luck."
     )
     if seeds < FEW_SEEDS:
-        return "Too few seeds to tell which is best", [*lead, f"Run about {ADVISED_SEEDS} seeds of each."]
-    return "No clear winner", [*lead, "The seeds are too few to show a difference this small, if there is one."]
+        return "Too few seeds to tell which is best", [f"{doubt} Run about {ADVISED_SEEDS} seeds of each.", *wins]
+    doubt += " The seeds are too few to show so small a difference, if there is one."
+    return f"{leader} leads, but not clearly", [doubt, *wins]
 
 
 def _always_tie(standings: Standings, *variants: str) -> bool:
