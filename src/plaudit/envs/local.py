@@ -82,8 +82,11 @@ class LocalEnvs(Replayable):
         self._first = first
         self._reader = Reader(spaces, len(envs))
         self._blanks = _blank_results(len(envs))
-        self._action_plan = [(i, part.dtype, part.kind == "discrete") for i, part in enumerate(spaces.action.parts)]
-        self._action_nests = bool(spaces.action.parts[0].path)
+        # As in a space's own samples, a Discrete action is a scalar and any other an array, even with no axis.
+        parts = spaces.action.parts
+        self._action_types = [part.dtype for part in parts]
+        self._action_tails = [(...,) if part.kind != "discrete" and not part.shape else () for part in parts]
+        self._is_action_plain = not (parts[0].path or self._action_tails[0])
         # The latest observations, as bytes: the cheapest copy there is, and safe from the caller.
         self._latest = [column.tobytes() for column in self._reader.empty()]
 
@@ -107,11 +110,15 @@ class LocalEnvs(Replayable):
             copies, columns = [copy for copy in self._copies if active[copy.row]], self._recall()
             truncated = ~active
         ended = []
+        own_actions = [*map(np.ndarray.astype, actions, self._action_types)]  # which environments may keep or alter
         try:
             for copy in copies:
                 row = copy.row
                 copy.length += 1
-                result = copy.env.step(self._action(copy, actions))
+                if len(copy.actions) < MOST_ACTION_BYTES:
+                    for array in own_actions:
+                        copy.actions += array[row, ...].tobytes()
+                result = copy.env.step(own_actions[0][row] if self._is_action_plain else self._nest(own_actions, row))
                 try:
                     raw, paid, is_terminal, is_cut, info = result
                 except (TypeError, ValueError):
@@ -149,15 +156,9 @@ class LocalEnvs(Replayable):
     def close(self) -> None:
         self._closing.close()
 
-    def _action(self, copy: Copy, actions: Parts) -> Any:
-        """The copy's action in the form that its space's `sample` has, and in memory of its own."""
-        values = []
-        for index, dtype, is_scalar in self._action_plan:
-            value = actions[index][copy.row, ...].astype(dtype)
-            if len(copy.actions) < MOST_ACTION_BYTES:
-                copy.actions += value.tobytes()
-            values.append(value[()] if is_scalar else value)
-        return self.spaces.action.join(values) if self._action_nests else values[0]
+    def _nest(self, actions: list[np.ndarray], row: int) -> Any:
+        pairs = zip(actions, self._action_tails, strict=True)
+        return self.spaces.action.join([array[(row, *tail)] for array, tail in pairs])
 
     def _begin(self, columns: Columns, copies: list[Copy]) -> None:
         try:

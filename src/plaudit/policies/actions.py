@@ -112,7 +112,7 @@ class Ranges:
             return action
         action = _cast(action, part.dtype)
         # A range narrower than float32's spacing can only be met in the space's own dtype.
-        return action.clip(part.low, part.high) if xp is np else action
+        return action.clip(part.low, part.high) if action.dtype == part.dtype else action
 
 
 class ActionCodec:

@@ -92,7 +92,10 @@ class Policy:
 
     def acting(self, n: int) -> Callable[..., tuple[Parts, Memory]]:
         """`act` for batches of n in NumPy arrays, run in whichever of NumPy and JAX is faster."""
-        return self.act if n <= self._most_numpy_rows else self._compiled_act
+        return self.act if self.suits_numpy(n) else self._compiled_act
+
+    def suits_numpy(self, n: int) -> bool:
+        return n <= self._most_numpy_rows
 
     def initial_memory(self, n: int) -> Memory:
         """The stacked frames and then the recurrent state, as at the start of n episodes."""

@@ -1,19 +1,27 @@
 """Collects an iteration's steps from host environments. It can pause between any two steps."""
 
 import time
-from typing import Any
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any, TypeAlias
 
 import jax
 import numpy as np
 
 from plaudit.core.protocols import HostEnvs
-from plaudit.core.records import Observation, Transition
+from plaudit.core.records import Observation, Parts, Transition
 from plaudit.experience.replay import blank_transitions
 from plaudit.policies.layers import Memory
 from plaudit.policies.networks import forget
+from plaudit.policies.policy import Policy
+from plaudit.policies.tape import Tape, UnrecordableError
 from plaudit.runners.learner import Briefing, Learner
 
+Decision: TypeAlias = tuple[Parts, Parts, Memory]  # an action in the policy's units and in the environment's
+
 SHORTEST_PADDING, PADDING_GROWTH = 32, 4  # episodes are padded to one of few lengths, as each is compiled
+TAPE_FROM_STEPS = 4  # in fewer, a tape does not repay loading the weights
 
 
 class Collector:
@@ -21,25 +29,33 @@ class Collector:
         self.envs, self._learner = envs, learner
         self._with_valid = envs.has_fillers or learner.whole_episodes
         self._first_memory = memory
+        leaves, self._structure = jax.tree.flatten(self.blank(1))
+        self._row_type = np.dtype([("", leaf.dtype, leaf.shape[1:]) for leaf in leaves])
+        self._tape: Tape | None = None
+        self._may_record = learner.horizon >= TAPE_FROM_STEPS
         self.restart()
 
     def restart(self) -> None:
         """Forget the episodes under way. The next `collect` resets the environments."""
         self.observation: Observation | None = None
         self.memory = self._first_memory
-        self.rows: list[tuple[Any, ...]] = []  # each has the fields of a Transition
+        # Each row is a Transition's arrays, joined. Bytes stack fast, and the garbage collector ignores them.
+        self.rows: list[bytes] = []
 
     def collect(self, briefing: Briefing, deadline: float) -> Transition | None:
         """The iteration's steps, or None if the deadline came first."""
-        policy, rows, envs = briefing.policy, self.rows, self.envs
-        act, to_env = policy.acting(envs.n_envs), policy.actor.codec.to_env
-        blind = True if briefing.blind else None
+        rows, envs = self.rows, self.envs
+        decide = self._acting(briefing)
         observation, memory = self.observation or envs.reset(), self.memory
-        active = self._active()
+        active, everyone = self._active(), b"\1" * envs.n_envs * self._with_valid
         for noise in zip(*(part[len(rows) :] for part in briefing.noise), strict=True):
-            action, memory = act(observation, memory, noise, blind)
-            following, next_observation, reward, terminated, truncated, valid = envs.step(to_env(action), active)
-            rows.append((observation, action, reward, next_observation, terminated, truncated, valid))
+            action, for_envs, memory = decide(observation, memory, noise)
+            following, (next_parts, next_mask), reward, terminated, truncated, valid = envs.step(for_envs, active)
+            parts, mask = observation
+            if mask is not None:
+                parts, next_parts = (*parts, mask), (*next_parts, next_mask)
+            flags = terminated, truncated, everyone if valid is None else valid
+            rows.append(b"".join((*parts, *action, reward, *next_parts, *flags)))
             observation = following
             if memory:
                 memory = forget(memory, terminated | truncated)
@@ -60,31 +76,39 @@ class Collector:
 
     def stacked(self) -> Transition:
         """The rows so far, [T, N, ...]."""
-        if not self.rows:
-            return self.blank(0)
-        observations, actions, rewards, next_observations, terminated, truncated, valid = zip(*self.rows, strict=True)
-        everyone = np.ones(self.envs.n_envs, bool)
-        return Transition(
-            _stack_observations(observations),
-            tuple(map(np.array, zip(*actions, strict=True))),
-            np.array(rewards),
-            _stack_observations(next_observations),
-            np.array(terminated),
-            np.array(truncated),
-            np.array([everyone if row is None else row for row in valid]) if self._with_valid else None,
-        )
+        table = np.frombuffer(b"".join(self.rows), self._row_type)
+        return self._structure.unflatten([table[name].copy() for name in self._row_type.names or ()])
 
     def unstack(self, steps: Transition) -> None:
-        self.rows = [jax.tree.map(lambda array, t=t: array[t], steps) for t in range(len(steps.reward))]
+        leaves = jax.tree.leaves(steps)
+        self.rows = [b"".join(leaf[t].tobytes() for leaf in leaves) for t in range(len(steps.reward))]
 
     def blank(self, length: int) -> Transition:
         return blank_transitions(self.envs.spaces, (length, self.envs.n_envs), self._with_valid)
+
+    def _acting(self, briefing: Briefing) -> Callable[[Observation, Memory, Parts], Decision]:
+        policy, n_envs = briefing.policy, self.envs.n_envs
+        if self._may_record and policy.suits_numpy(n_envs):
+            self._may_record = False
+            observation, noise = jax.tree.map(lambda array: array[0], (self.blank(1).observation, briefing.noise))
+            with suppress(UnrecordableError):
+                self._tape = Tape(_decide, policy, observation, self._first_memory, noise)
+        if self._tape is None or briefing.blind:
+            return partial(_decide, policy, act=policy.acting(n_envs), blind=True if briefing.blind else None)
+        self._tape.load(policy)
+        run = self._tape.run
+
+        def decide(observation: Observation, memory: Memory, noise: Parts) -> Decision:
+            parts, mask = observation
+            return run(parts + memory + noise if mask is None else (*parts, mask, *memory, *noise))
+
+        return decide
 
     def _active(self) -> np.ndarray | None:
         """Whose episode is still going, where each environment plays just one."""
         if not self._learner.whole_episodes:
             return None
-        return ~Transition(*self.rows[-1]).done if self.rows else np.ones(self.envs.n_envs, bool)
+        return ~self.stacked().done[-1] if self.rows else np.ones(self.envs.n_envs, bool)
 
     def _padded(self, steps: Transition) -> Transition:
         length = SHORTEST_PADDING
@@ -94,6 +118,6 @@ class Collector:
         return jax.tree.map(lambda real, blank: np.concatenate([real, blank]), steps, padding)
 
 
-def _stack_observations(observations: tuple[Observation, ...]) -> Observation:
-    parts, masks = zip(*observations, strict=True)
-    return Observation(tuple(map(np.array, zip(*parts, strict=True))), None if masks[0] is None else np.array(masks))
+def _decide(policy: Policy, *seen: Any, act: Callable[..., Any] | None = None, blind: bool | None = None) -> Decision:
+    action, memory = (act or policy.act)(*seen, blind)
+    return action, policy.actor.codec.to_env(action), memory
