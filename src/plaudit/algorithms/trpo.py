@@ -37,7 +37,13 @@ class TRPO(Surrogate):
 
         gradient = jax.grad(lambda theta: measure(theta)[0])(old)
         step = maths.natural_step(
-            gradient, lambda theta: measure(theta)[1], old, self.target_kl, self.cg_damping, self.cg_max_steps
+            gradient,
+            lambda policy: maths.valid_mean(evidence.old_policy.kl(policy), valid),
+            old,
+            self.target_kl,
+            self.cg_damping,
+            self.cg_max_steps,
+            policy=lambda theta: unravel(theta)(evidence.observation),
         )
         theta, accepted = maths.line_search(
             lambda theta: measure(theta)[:2],

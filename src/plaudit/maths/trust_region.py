@@ -5,26 +5,29 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 
-from plaudit.core.arrays import Array
+from plaudit.core.arrays import Array, Tree
 
 
 def natural_step(
     gradient: Array,
-    kl: Callable[[Array], Array],
+    kl: Callable[[Tree], Array],
     theta: Array,
     max_kl: float,
     damping: float,
     iterations: int,
+    policy: Callable[[Array], Tree] = lambda theta: theta,
 ) -> Array:
     """√(2δ / xᵀFx) · x, where x = F⁻¹g: the step along the natural gradient that costs δ of KL divergence.
 
-    The Fisher matrix F is the Hessian of `kl` at θ, plus `damping` on the diagonal. It is never built:
-    conjugate gradient needs only its products with vectors.
+    The Fisher matrix F is the Hessian of `kl(policy(θ))` at its least, which is JᵀMJ, where J is the Jacobian of
+    `policy` and M the Hessian of `kl`; `damping` is added to its diagonal. It is never built: conjugate gradient
+    needs only its products with vectors.
     """
-    _, hessian_times = jax.linearize(jax.grad(kl), theta)
+    old, jacobian_times, transpose_times = jax.linearize(lambda theta: jax.vjp(policy, theta), theta, has_aux=True)
+    _, hessian_times = jax.linearize(jax.grad(kl), old)
 
     def fisher_times(vector: Array) -> Array:
-        return hessian_times(vector) + damping * vector
+        return transpose_times(hessian_times(jacobian_times(vector)))[0] + damping * vector
 
     direction, _ = jax.scipy.sparse.linalg.cg(fisher_times, gradient, maxiter=iterations)
     curvature = direction @ fisher_times(direction)
