@@ -1,7 +1,7 @@
 """Deep deterministic policy gradient (Lillicrap et al., 2016)."""
 
 import dataclasses
-from typing import ClassVar, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import jax
 import numpy as np
@@ -30,8 +30,8 @@ class DDPG(OffPolicy):
 
     name = "ddpg"
     metrics = ("value_loss", "q")
-    n_critics: ClassVar[int] = 1
 
+    n_critics = 1
     n_steps = 3
     saturation_coef: float = setting(1e-3, "The weight of a penalty that keeps the actor's tanh alive.", at_least=0)
     noise_std: Scheduled = setting(0.2, "The exploration noise's deviation, in half-ranges.", at_least=0)
@@ -54,7 +54,7 @@ class DDPG(OffPolicy):
         next_values = targets.critic(batch.next_observation, self.next_action(targets, batch, key)).min(0)
         critic, metrics = self.fit_critic(state.critic, batch, next_values)
         state = State(state.actor, critic, targets._replace(updates=targets.updates + 1))
-        return self.improve(state, batch), metrics
+        return self.when_due(state.extra.updates, lambda: self.improve(state, batch), state), metrics
 
     def next_action(self, targets: Targets, batch: Batch, key: Key) -> Parts:
         return targets.actor(batch.next_observation).mode()

@@ -1,5 +1,6 @@
 """What DDPG, TD3 and SAC share: a replay, a critic of actions, and slowly moving targets."""
 
+from collections.abc import Callable
 from typing import Any
 
 import jax
@@ -7,7 +8,7 @@ import jax.numpy as jnp
 import optax
 
 from plaudit.algorithms.action_values import too_many_choices
-from plaudit.algorithms.base import Algorithm, Metrics, Trainee
+from plaudit.algorithms.base import Algorithm, Metrics, State, Trainee
 from plaudit.core.arrays import Array, Tree
 from plaudit.core.errors import UsageError
 from plaudit.core.settings import setting
@@ -40,6 +41,8 @@ class OffPolicy(Algorithm):
     gradient_steps: int = setting(1, "Updates in each round; -1 for one a transition.", at_least=-1, at_most=10**7)
     n_steps: int = setting(1, "n of the n-step return.", at_least=1, at_most=100)
     tau: float = setting(0.02, "τ: how far the targets move toward the networks at each update.", above=0, at_most=1)
+    n_critics: int = setting(2, "Critics that learn side by side. Targets take the lowest.", at_least=1, at_most=100)
+    policy_delay: int = setting(1, "Updates of the critic for each of the actor.", at_least=1, at_most=10**6)
     sequence_length: int = setting(16, "Steps through which a recurrent network's gradient flows.", at_least=1)
     burn_in: int = setting(8, "Steps before each sequence that only warm its memory up.", at_least=0)
 
@@ -75,6 +78,12 @@ class OffPolicy(Algorithm):
         value_loss, gradient = jax.value_and_grad(loss)(critic.network)
         metrics = {"value_loss": value_loss, "q": batch.mean(targets) * batch.reward_scale}
         return self.descend(critic, gradient, self.critic_rate), metrics
+
+    def when_due(self, updates: Array, improve: Callable[[], State], state: State) -> State:
+        """`improve()` after every `policy_delay` updates of the critic, and otherwise the state as it is."""
+        if self.policy_delay == 1:
+            return improve()
+        return jax.lax.cond(updates % self.policy_delay == 0, improve, lambda: state)
 
     def follow(self, target: Tree, network: Tree) -> Tree:
         """θ′ ← τ θ + (1 − τ) θ′."""

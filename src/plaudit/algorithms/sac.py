@@ -24,6 +24,7 @@ DISCRETE_ENTROPY_SHARE = 0.6  # of a uniform choice's entropy
 class Softness(NamedTuple):
     target: QCritic
     log_alpha: Trainee
+    updates: Array | None  # of the critic, counted where the actor's are delayed
 
 
 class SAC(OffPolicy):
@@ -45,37 +46,37 @@ class SAC(OffPolicy):
     )
 
     def init(self, spaces: Spaces, rng: np.random.Generator) -> State:
-        actor, critic = self.make_actor(spaces, rng, "squashed"), self.make_q_critic(spaces, rng, heads=2)
-        log_alpha = np.array(math.log(self.ent_coef_init), np.float32)
-        return State(self.trainee(actor), self.trainee(critic), Softness(critic, self.trainee(log_alpha)))
+        actor, critic = self.make_actor(spaces, rng, "squashed"), self.make_q_critic(spaces, rng, self.n_critics)
+        log_alpha = self.trainee(np.array(math.log(self.ent_coef_init), np.float32))
+        updates = np.zeros((), np.int32) if self.policy_delay > 1 else None
+        return State(self.trainee(actor), self.trainee(critic), Softness(critic, log_alpha, updates))
 
     def update(self, state: State, batch: Batch, key: Key) -> tuple[State, Metrics]:
-        target, log_alpha = state.extra
-        is_learnt = isinstance(self.ent_coef, str)
-        alpha = jnp.exp(log_alpha.network) if is_learnt else self.ent_coef / batch.reward_scale
-        noises = state.actor.network.codec.noise(key, (2, *batch.reward.shape))
-        noise, next_noise = zip(*noises, strict=True)
+        target, log_alpha, updates = state.extra
+        alpha = jnp.exp(log_alpha.network) if isinstance(self.ent_coef, str) else self.ent_coef / batch.reward_scale
+        noise, next_noise = zip(*state.actor.network.codec.noise(key, (2, *batch.reward.shape)), strict=True)
 
-        def soft_value(actor: Actor, critic: QCritic, observation: Inputs, noise: Parts) -> tuple[Array, Joint]:
-            policy = actor(observation)
-            return critic.expected(observation, policy, policy.sample(noise)) + alpha * _entropy(policy, noise), policy
-
-        next_values, _ = soft_value(state.actor.network, target, batch.next_observation, next_noise)
+        next_values, next_policy = _soft_value(state.actor.network, target, batch.next_observation, alpha, next_noise)
         critic, metrics = self.fit_critic(state.critic, batch, next_values)
+        updates = None if updates is None else updates + 1
+        state = State(state.actor, critic, Softness(self.follow(target, critic.network), log_alpha, updates))
 
-        def actor_loss(actor: Actor) -> tuple[Array, Joint]:
-            values, policy = soft_value(actor, critic.network, batch.observation, noise)
+        metrics |= {"entropy": batch.mean(_entropy(next_policy, next_noise)), "ent_coef": alpha * batch.reward_scale}
+        return self.when_due(updates, lambda: self.improve(state, batch, alpha, noise), state), metrics
+
+    def improve(self, state: State, batch: Batch, alpha: Array, noise: Parts) -> State:
+        """The actor's step, and α's."""
+
+        def loss(actor: Actor) -> tuple[Array, Joint]:
+            values, policy = _soft_value(actor, state.critic_network, batch.observation, alpha, noise)
             return -batch.mean(values), policy
 
-        gradient, policy = jax.grad(actor_loss, has_aux=True)(state.actor.network)
-        actor = self.descend(state.actor, gradient, self.learning_rate)
-
-        entropy = batch.mean(_entropy(policy, noise))
-        if is_learnt:
-            excess = entropy - batch.mean(self._target_entropy(policy))
+        gradient, policy = jax.grad(loss, has_aux=True)(state.actor.network)
+        actor, log_alpha = self.descend(state.actor, gradient, self.learning_rate), state.extra.log_alpha
+        if isinstance(self.ent_coef, str):
+            excess = batch.mean(_entropy(policy, noise)) - batch.mean(self._target_entropy(policy))
             log_alpha = self.descend(log_alpha, excess, self.ent_coef_learning_rate)
-        metrics |= {"entropy": entropy, "ent_coef": alpha * batch.reward_scale}
-        return State(actor, critic, Softness(self.follow(target, critic.network), log_alpha)), metrics
+        return State(actor, state.critic, state.extra._replace(log_alpha=log_alpha))
 
     def value(self, state: State, observation: Inputs) -> Array:
         return state_value(state.actor.network, state.critic_network, observation)
@@ -91,6 +92,11 @@ class SAC(OffPolicy):
             DISCRETE_ENTROPY_SHARE * part.evened().entropy() if isinstance(part, Categorical) else -part.mean.shape[-1]
             for part in policy.parts
         )
+
+
+def _soft_value(actor: Actor, critic: QCritic, observation: Inputs, alpha: Array, noise: Parts) -> tuple[Array, Joint]:
+    policy = actor(observation)
+    return critic.expected(observation, policy, policy.sample(noise)) + alpha * _entropy(policy, noise), policy
 
 
 def _entropy(policy: Joint, noise: Parts) -> Array:
