@@ -23,7 +23,9 @@ if TYPE_CHECKING:
     from plaudit.storage.policy_file import load as load
     from plaudit.studies.comparing import compare as compare
     from plaudit.studies.comparing import study as study
+    from plaudit.studies.lessons import explain as explain
     from plaudit.studies.reports import report as report
+    from plaudit.studies.tuning.api import tune as tune
     from plaudit.training.api import resume as resume
     from plaudit.training.api import train as train
     from plaudit.training.evaluation import evaluate as evaluate
@@ -44,7 +46,9 @@ _HOMES = {
     "policies.policy": "Policy",
     "storage.policy_file": "load",
     "studies.comparing": "compare study Study",
+    "studies.lessons": "explain Lesson",
     "studies.reports": "report Report",
+    "studies.tuning.api": "tune Tuning",
     "training.api": "train resume",
     "training.checking": "check",
     "training.evaluation": "evaluate Evaluation",

@@ -24,12 +24,14 @@ COMMANDS: list[Any] = [
     learning.train,
     learning.resume,
     reporting.report,
+    reporting.explain,
     inspecting.evaluate,
     inspecting.watch,
     inspecting.export,
     inspecting.check,
     studying.compare,
     studying.study,
+    studying.tune,
 ]
 for order, command in enumerate(COMMANDS):
     app.command(command, sort_key=order)

@@ -74,7 +74,7 @@ class Series:
 
     @property
     def style(self) -> dict[str, Any]:
-        return {"color": self.color, "gid": f"series-{self.index}", "linestyle": "--" if self.is_dashed else "-"}
+        return {"color": self.color, "gid": f"series-{self.index}"} | ({"linestyle": "--"} if self.is_dashed else {})
 
 
 @dataclass(frozen=True)
@@ -83,6 +83,7 @@ class Panel:
     draw: Callable[[Axes], None]
     height: float = 2.9  # in inches
     left: float = 0.72  # the room for the y axis
+    bottom: float = 0.52  # and for the x axis
 
 
 @dataclass(frozen=True)
@@ -132,12 +133,15 @@ def set_ticks(axis: Axis, label: str = "", log: bool = False) -> None:
     if log:
         axis.axes.set(**{f"{axis.axis_name}scale": "log"})  # type: ignore[attr-defined]
         axis.set_minor_locator(NullLocator())
-    axis.set_major_locator(LogLocator(numticks=6) if log else MaxNLocator(6, steps=[1, 2, 5, 10]))
-    axis.set_major_formatter(FuncFormatter(lambda value, _: _short(value)))
+        low, high = axis.get_data_interval()
+        axis.set_major_locator(LogLocator(subs=(1, 3) if high < 300 * low else (1,), numticks=6))
+    else:
+        axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: short(value)))
     axis.set_label_text(label)
 
 
-def _short(value: float) -> str:
+def short(value: float) -> str:
     size, suffix = (1e6, "M") if 1e6 <= abs(value) < 1e10 else (1e3, "k") if 1e3 <= abs(value) < 1e6 else (1, "")
     return f"{value / size + 0.0:.6g}{suffix}".replace("-", "−")
 
@@ -149,7 +153,7 @@ def _house_style(extra: dict[str, Any]) -> AbstractContextManager[None]:
 
 def _inline(panel: Panel) -> Html:
     # Fixed margins, since working them out would draw each panel twice.
-    figure, bottom, top, right = Figure((WIDTH, panel.height)), 0.52, 0.1, 0.2
+    figure, bottom, top, right = Figure((WIDTH, panel.height)), panel.bottom, 0.1, 0.2
     box = panel.left / WIDTH, bottom / panel.height, 1 - (panel.left + right) / WIDTH, 1 - (bottom + top) / panel.height
     panel.draw(figure.add_axes(box))
     text = io.StringIO()

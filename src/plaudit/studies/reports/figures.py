@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, partial
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -31,6 +32,7 @@ DIAGNOSTICS = {
     "ent_coef": "Entropy coefficient",
 }
 NOT_DIAGNOSTICS = {"steps", "seconds", "episodes", "return", "eval_return"}
+SOLID: dict[str, Any] = {"linestyle": "-"}  # an edge of no width cannot have dashes
 WIDE_RANGE = 100  # positive values that span this factor get a logarithmic axis
 
 
@@ -118,7 +120,7 @@ def _draw_means(curves: dict[Series, Curve], axes: Axes) -> None:
 def _draw_learning(x_label: str, y_label: str, curves: dict[Series, Curve], axes: Axes) -> None:
     _draw_means(curves, axes)
     for series, curve in curves.items():
-        axes.fill_between(curve.x, curve.low, curve.high, alpha=0.15, linewidth=0, **series.style | {"linestyle": "-"})
+        axes.fill_between(curve.x, curve.low, curve.high, alpha=0.15, linewidth=0, **series.style | SOLID)
     axes.set_xlim(left=0)
     set_ticks(axes.xaxis, x_label)
     set_ticks(axes.yaxis, y_label)

@@ -69,7 +69,7 @@ def _group(runs: Iterable[LoggedRun], key: Callable[[LoggedRun], Key]) -> dict[K
 
 def _name_envs(runs: Sequence[LoggedRun]) -> dict[LoggedRun, str]:
     """Other arguments make another environment, unless they are what named variants differ in."""
-    names = {}
+    names: dict[LoggedRun, str] = {}
     for env, group in _group(runs, lambda run: run.env).items():
         kwargs = {run: spell(run.settings["env_kwargs"] or {}) for run in group}
         uses = {(run.variant and run.variant.name, kwargs[run]) for run in group}

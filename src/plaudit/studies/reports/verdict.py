@@ -52,8 +52,8 @@ def _answer(standings: Standings) -> tuple[str, list[str]]:
             return "No two variants share an environment", ["So they cannot be ranked. Their returns are below."]
         if len(standings.envs) > 1:
             return f"{leader} on {where}", ["There is no other variant to compare it with."]
-        score, seeds = standings.iqm[leader], count(standings.fewest_seeds(leader), "seed")
-        detail = f"That is the interquartile mean of {seeds}, with a 95% interval from {span(score)}."
+        score, sample = standings.iqm[leader], count(standings.fewest_seeds(leader), "seed")
+        detail = f"That is the interquartile mean of {sample}, with a 95% interval from {span(score)}."
         return f"{leader} scores {number(score.value)} on {where}", [detail] if score.interval else []
 
     duels = {other: standings.duels[leader, other] for other in others}
