@@ -1,5 +1,6 @@
 """The subcommands that train many runs."""
 
+import shlex
 from typing import TYPE_CHECKING, Annotated, TypeAlias
 
 from cyclopts import Parameter
@@ -9,6 +10,7 @@ from plaudit.cli.arguments import EnvKwargs, Switch
 from plaudit.cli.learning import Flags
 from plaudit.cli.learning import _settings as parse_settings
 from plaudit.core.errors import PlauditError
+from plaudit.studies.tuning.options import TuneOptions
 
 if TYPE_CHECKING:
     from plaudit.studies.comparing import Study
@@ -67,9 +69,56 @@ def study(
     _show(plaudit.study(file, out=out, only=only, jobs=jobs, cluster=cluster, quiet=quiet, **settings))
 
 
+def tune(
+    algorithm: str,
+    env: str,
+    /,
+    *flags: Flags,
+    out: str | None = None,
+    trials: int = TuneOptions.trials,
+    search: Annotated[list[str] | None, Several] = None,
+    only: Annotated[list[str] | None, Several] = None,
+    check_seeds: int = TuneOptions.check_seeds,
+    at_once: int | None = None,
+    env_kwargs: EnvKwargs = None,
+    jobs: Jobs = None,
+    cluster: Cluster = None,
+    quiet: Switch = False,
+) -> None:
+    """Search for better settings with Optuna, check them on fresh seeds, and write a file for --config.
+
+    Takes --seeds (3 a trial), --steps, --config and the other settings of plaudit train. A setting that is given
+    stays fixed. Run it again to go on, or to add trials.
+
+    Args:
+        algorithm: Such as ppo.
+        env: A Gymnasium id, module:Id-v0 or envpool:Id.
+        out: The search's folder. By default runs/tune-ALGORITHM-ENV.
+        trials: How many sets of settings to try, in all.
+        search: Ranges to add or change, as in gamma=0.9..0.999 learning_rate=1e-5..1e-2:log n_steps=32/64/128
+        only: Search just these settings.
+        check_seeds: Fresh seeds on which the winner meets the untuned settings.
+        at_once: Trials that may be under way together. By default 8, or a quarter of the trials if that is more.
+        quiet: Show no progress.
+    """
+    settings = parse_settings(flags, env_kwargs)
+    settings |= {"trials": trials, "check_seeds": check_seeds, "at_once": at_once}
+    space = {name: ranges for name, _, ranges in (each.partition("=") for each in search or ())}
+    settings |= {"out": out, "jobs": jobs, "cluster": cluster, "quiet": quiet}
+    result = plaudit.tune(algorithm, env, search=space, only=only, **settings)
+    print(result)
+    command = shlex.join(["plaudit", "train", algorithm, env, "--config", str(result.file)])
+    print(f"saved in {result.folder}; to use the winner: {command}")
+    _fail_if(result.failures)
+
+
 def _show(result: "Study") -> None:
     print(result.report.summary())
     print(f"saved in {result.folder}; open {result.report.path}")
-    if result.failures:
-        listed = "\n".join(f"  {failure}" for failure in result.failures)
+    _fail_if(result.failures)
+
+
+def _fail_if(failures: list[str]) -> None:
+    if failures:
+        listed = "\n".join(f"  {failure}" for failure in failures)
         raise PlauditError(f"These runs failed. The rest are kept, and the same command tries these again.\n{listed}")

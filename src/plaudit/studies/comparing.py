@@ -100,8 +100,9 @@ def fill(folder: StudyFolder, cells: Sequence[Cell], order: Sequence[str], worke
     runs, done = _runs(waiting), _runs(tasks) - _runs(waiting)
     heading = f"{runs:,} run{'s' * (runs != 1)} to train in {folder.path}" + f"; {done:,} done already" * bool(done)
     failures = []
-    with closing(Board(heading, "runs", runs, sum(map(_steps, waiting)), quiet)) as board:
-        for task, ended in dispatch(workers, waiting, board):
+    board = Board(heading, "runs", runs, sum(task.steps for task in waiting), quiet)
+    with closing(board), closing(dispatch(workers, waiting, board)) as endings:
+        for task, ended in endings:
             if ended.how == "diverged" and len(task.plan.seeds) > 1:
                 board.say(f"{task.label}: one diverged, so they start again apart.")
                 waiting.extendleft(reversed(folder.split(task)))
@@ -109,7 +110,7 @@ def fill(folder: StudyFolder, cells: Sequence[Cell], order: Sequence[str], worke
             if ended.how != "done":
                 failures.append(f"{task.label}: {ended.message}")
                 board.say(f"failed: {failures[-1]}", always=True)
-            board.end(len(task.plan.seeds), _steps(task), ended.how != "done")
+            board.end(len(task.plan.seeds), task.steps, ended.how != "done")
     return failures
 
 
@@ -128,7 +129,3 @@ def _conduct(grid: Grid, cells: list[Cell], out: PathLike, jobs: int | None, clu
 
 def _runs(tasks: Sequence[Task]) -> int:
     return sum(len(task.plan.seeds) for task in tasks)
-
-
-def _steps(task: Task) -> int:
-    return task.plan.options.steps * len(task.plan.seeds)

@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from plaudit.algorithms import Algorithm
+from plaudit.algorithms import ALGORITHMS, Algorithm, fold_name
 from plaudit.core.errors import UsageError, suggest
 from plaudit.core.options import RunOptions
 from plaudit.core.settings import to_json
+from plaudit.studies.execution.tasks import with_options
 from plaudit.training.api import settings_in
 from plaudit.training.plan import Plan, algorithm_class, resolve
 from plaudit.training.sources import source_of
@@ -62,7 +63,10 @@ class Grid:
     def _cell(self, variant: str, env: str) -> Cell:
         below, above = self.shared | self.envs[env], self.variants[variant] | self.overrides
         try:
-            return Cell(variant, env, plan_of(STUDY_DEFAULTS, below, above, env))
+            # As in [envs.CartPole-v1] or [variants.ppo], a name can say what is meant.
+            if "algorithm" not in below | above and fold_name(variant) in ALGORITHMS:
+                below["algorithm"] = variant
+            return Cell(variant, env, plan_of(STUDY_DEFAULTS, {"env": env} | below, above, env))
         except UsageError as error:
             raise UsageError(f"{variant} on {env}: {error}") from error.__cause__
 
@@ -70,9 +74,8 @@ class Grid:
 def plan_of(defaults: Mapping[str, Any], below: Mapping[str, Any], above: Mapping[str, Any], env_name: str) -> Plan:
     """The plan of a worker that has one core. A `config` file comes before `below`, and an object's keywords after."""
     given = {**below, **above}
-    for name in ("algorithm", "env"):
-        if name not in given:
-            raise UsageError(f"It is not said which {name} to use. Give {name} among its settings.")
+    if "algorithm" not in given:
+        raise UsageError("It is not said which algorithm to use. Give algorithm among its settings.")
     if misplaced := sorted(given.keys() & {"out", "quiet", "callback", "jobs", "cluster"}):
         raise UsageError(f"{misplaced[0]} cannot be set for a run that is one of many. Leave it out.")
     algorithm, env, config = given["algorithm"], given["env"], given.get("config")
@@ -84,11 +87,10 @@ def plan_of(defaults: Mapping[str, Any], below: Mapping[str, Any], above: Mappin
     plan.job.learner()  # refuses seeds, or settings of the experience, that cannot work
     if plan.source.copy() is None:
         raise UsageError(f"{plan.source.name} is one object, and each run needs its own. Pass a factory.")
-    options = plan.options
-    if options.n_workers is None:
-        options = RunOptions(**options.given | {"n_workers": A3C_WORKERS if plan.algorithm.asynchronous else 0})
+    if plan.options.n_workers is None:
+        plan = with_options(plan, n_workers=A3C_WORKERS if plan.algorithm.asynchronous else 0)
     fields = {field.name: getattr(plan, field.name) for field in dataclasses.fields(plan)}
-    return CellPlan(**fields | {"options": options, "env_name": env_name})
+    return CellPlan(**fields, env_name=env_name)
 
 
 def name_of_env(env: Any, shared: Mapping[str, Any]) -> str:
@@ -118,8 +120,6 @@ def _named(things: Any, key: str, shared: Mapping[str, Any]) -> dict[str, dict[s
         if name in named:
             raise UsageError(f"More than one {noun} is called {name!r}. Give each once, or name them in a mapping.")
         named[name] = dict(thing) if isinstance(thing, Mapping) else {key: thing}
-        if key not in shared:
-            named[name].setdefault(key, name)  # as in [envs.CartPole-v1] or [variants.ppo]
     return named
 
 

@@ -25,7 +25,9 @@ def read_study(path: PathLike) -> Grid:
 def _entries(entries: Any, path: Path) -> Any:
     if not isinstance(entries, dict):
         return entries
-    tables = {name: {} if entry is None else entry for name, entry in entries.items()}  # YAML's `ppo:` alone
+    tables: dict[str, Any] = {
+        name: {} if entry is None else entry for name, entry in entries.items()
+    }  # YAML's bare `ppo:`
     return {
         name: _settings(by_name(entry), path, repr(name)) if isinstance(entry, dict) else entry
         for name, entry in tables.items()

@@ -17,7 +17,7 @@ from plaudit.studies.execution.tasks import Task, cut, seeds_in
 from plaudit.studies.grid import Cell
 
 SLUG = re.compile(r"[A-Za-z0-9][\w.-]*", re.ASCII)
-OUR_FILES = ("study.json", "variant.json", "results.csv", "report.html", "config.json")
+OUR_FILES = ("study.json", "variant.json", "results.csv", "report.html", "config.json", "search.json")
 WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
 # These change neither what a run learns nor what it records. A preset's values are among the settings.
 FREE_TO_CHANGE = {"seed", "seeds", "preset", "n_workers", "step_timeout", "device", "save_every", "tensorboard"}
@@ -38,7 +38,7 @@ class StudyFolder:
 
     def tasks(self, cells: Sequence[Cell]) -> list[Task]:
         """Every task of these cells, done or not: the first seeds of all, then the next. Nothing is written."""
-        ranked = []
+        ranked: list[tuple[int, Task]] = []
         for cell in cells:
             _name_folder(self._variants, cell.variant, (path.name for path in self.path.iterdir()))
             _name_folder(self._envs, cell.env, ())
@@ -78,12 +78,11 @@ class StudyFolder:
 
     def _read_index(self) -> tuple[dict[str, str], dict[str, str]]:
         if not self._index.exists():
-            if taken := [name for name in (*OUR_FILES, "search.json") if (self.path / name).exists()]:
-                raise FileError(f"{self.path} holds {taken[0]}, and is not a study's folder. Choose another.")
+            require_unused(self.path, "study")
             return {}, {}
         index = read_json(self._index)
         try:
-            if not all(SLUG.fullmatch(slug) for key in ("variants", "envs") for slug in index[key].values()):
+            if not all(SLUG.fullmatch(name) for key in ("variants", "envs") for name in index[key].values()):
                 raise ValueError("it names a folder outside the study")
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise damaged(self._index, error) from error
@@ -96,6 +95,18 @@ class StudyFolder:
                 f"{cell.subject} has changed since it was run in {self.path}: {changes}. Put that back, give the "
                 f"variant a new name, choose another folder, or delete {task.folder.parent} to train it anew."
             )
+
+
+def require_unused(folder: Path, kind: str, *names: str) -> None:
+    """Raise if a new study or search would overwrite, or be mixed with, something else."""
+    if taken := [name for name in (*OUR_FILES, *names) if (folder / name).exists()]:
+        raise FileError(f"{folder} holds {taken[0]}, and is not a {kind}'s folder. Choose another.")
+
+
+def slug(name: str) -> str:
+    """A folder's name that any file system takes."""
+    stem = re.sub(r"[^\w.]+", "-", name, flags=re.ASCII)[:LONGEST_STEM].strip("._-") or "unnamed"
+    return f"x-{stem}" if WINDOWS_DEVICE.match(stem) else stem
 
 
 def differences(stored: Mapping[str, Any], config: Mapping[str, Any], path: Path) -> str:
@@ -113,11 +124,10 @@ def differences(stored: Mapping[str, Any], config: Mapping[str, Any], path: Path
 
 
 def _name_folder(folders: dict[str, str], name: str, others: Iterable[str]) -> None:
-    """Give a name a folder that any file system takes, and that differs from the rest by more than letter case."""
+    """Give a name a folder that differs from the rest by more than letter case."""
     if name in folders:
         return
-    stem = re.sub(r"[^\w.]+", "-", name, flags=re.ASCII)[:LONGEST_STEM].strip("._-") or "unnamed"
-    stem = f"x-{stem}" if WINDOWS_DEVICE.match(stem) else stem
+    stem = slug(name)
     taken = {each.casefold() for each in (*folders.values(), *others, *OUR_FILES)}
     candidates = itertools.chain([stem], (f"{stem}-{number}" for number in itertools.count(2)))
     folders[name] = next(each for each in candidates if each.casefold() not in taken)

@@ -6,6 +6,7 @@ from plaudit.studies.execution.tasks import Task
 from plaudit.training.display import Gauge, describe_pace, say
 
 SECONDS_BETWEEN_LINES = 15.0
+SECONDS_FOR_A_PACE = 5.0
 
 
 class Board:
@@ -17,7 +18,7 @@ class Board:
         self._ended = self._failed = 0
         self._reached: dict[Task, int] = {}
         self._said: set[str] = set()
-        self._started_at = time.perf_counter()
+        self._moving_since: float | None = None  # the first reading, by which start-up is over
         self._gauge = Gauge(SECONDS_BETWEEN_LINES)
         if not quiet:
             say(heading)
@@ -25,6 +26,7 @@ class Board:
 
     def advance(self, task: Task, steps: int) -> None:
         steps = min(steps, task.plan.options.steps) * len(task.plan.seeds)
+        self._moving_since = self._moving_since or time.perf_counter()
         # A first reading may count steps from before a resume, so it says nothing of the speed.
         self._steps_taken += max(0, steps - self._reached.get(task, steps))
         self._steps_left -= steps - self._reached.get(task, 0)
@@ -53,7 +55,9 @@ class Board:
         if self._quiet:
             return
         text = f"{self._ended:,} of {self._total:,} {self._unit}" + f", {self._failed:,} failed" * bool(self._failed)
-        if self._steps_taken:
-            speed = self._steps_taken / (time.perf_counter() - self._started_at)
+        seconds = time.perf_counter() - self._moving_since if self._moving_since else 0
+        has_pace = self._steps_taken > 0 and seconds >= SECONDS_FOR_A_PACE
+        if has_pace:
+            speed = self._steps_taken / seconds
             text += describe_pace(speed, self._steps_left / speed)
-        self._gauge.show(1 - self._steps_left / self._steps, text, self._steps_taken > 0, is_last)
+        self._gauge.show(1 - self._steps_left / self._steps, text, has_pace, is_last)

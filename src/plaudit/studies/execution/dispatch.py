@@ -1,21 +1,23 @@
 """Hands tasks to workers, wherever they are, and hears how they end."""
 
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
 from typing import Any, Protocol
 
-from plaudit.core.errors import UsageError
-from plaudit.core.processes import usable_cores
+from plaudit.core.cluster import connect
 from plaudit.core.settings import Settings, setting
 from plaudit.storage.atomic import atomic_write, writing
 from plaudit.studies.execution.board import Board
+from plaudit.studies.execution.messages import Advanced, Ended, News, Notice
 from plaudit.studies.execution.pool import Pool
-from plaudit.studies.execution.tasks import ERROR_FILE, Advanced, Ended, News, Notice, Task
+from plaudit.studies.execution.remote import RemotePool
+from plaudit.studies.execution.tasks import Task
 from plaudit.training.signals import deferred_signals
 
 SECONDS_A_TURN = 0.25  # between looks at signals
 MOST_DEATHS = 3  # of one task's workers; then the task itself is the likely cause
+ERROR_FILE = "error.txt"
 
 
 class Workers(Protocol):
@@ -36,20 +38,22 @@ class Workers(Protocol):
     def close(self) -> None: ...
 
 
-class _Local(Settings):
-    jobs: int | None = setting(None, "Worker processes.", at_least=1, at_most=1024)
+class _Staffing(Settings):
+    jobs: int | None = setting(None, "Tasks at once.", at_least=1)
 
 
 @contextmanager
 def hire(jobs: int | None, cluster: Any) -> Iterator[Workers]:
+    jobs = _Staffing(jobs=jobs).jobs
     if cluster is None:
-        with closing(Pool(_Local(jobs=jobs).jobs or usable_cores())) as pool:
+        with closing(Pool(jobs)) as pool:
             yield pool
-        return
-    raise UsageError("cluster")
+    else:
+        with connect(cluster) as client, closing(RemotePool(client, jobs)) as remote:
+            yield remote
 
 
-def dispatch(workers: Workers, waiting: deque[Task], board: Board) -> Iterator[tuple[Task, Ended]]:
+def dispatch(workers: Workers, waiting: deque[Task], board: Board) -> Generator[tuple[Task, Ended], None, None]:
     """Yields each task as it is done, diverges or fails. Between two, the caller may add to `waiting`.
 
     On Ctrl-C or SIGTERM every task saves, and the workers end, before the signal takes its course.

@@ -1,43 +1,24 @@
 """Worker processes on this machine."""
 
-import os
 from collections.abc import Iterable
 from multiprocessing.connection import wait
 
-from plaudit.core.errors import PlauditError
-from plaudit.core.processes import Child, close_all
-from plaudit.studies.execution.service import STOP, Order, serve
-from plaudit.studies.execution.tasks import Ended, News, Task
+import psutil
+
+from plaudit.core.processes import Child, close_all, usable_cores
+from plaudit.studies.execution.messages import STOP, Ended, News, Order
+from plaudit.studies.execution.tasks import Task
+from plaudit.studies.execution.worker import news_from, start_worker
 from plaudit.training.api import check_plan
 
-# With one device and one thread each, workers don't fight over cores, and their results don't depend on how many.
-ONE_CORE = dict.fromkeys(
-    ("JAX_NUM_CPU_DEVICES", "PJRT_NPROC", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1"
-)
-PREALLOCATE = "XLA_PYTHON_CLIENT_PREALLOCATE"  # or the first worker takes most of a GPU's memory
-
-
-def start_worker() -> Child:
-    return Child("Its worker process", serve, variables=ONE_CORE | {PREALLOCATE: os.environ.get(PREALLOCATE, "false")})
-
-
-def news_from(worker: Child) -> list[News]:
-    """All that a worker has said of its task so far. Its death ends the task."""
-    news: list[News] = []
-    try:
-        while not (news and isinstance(news[-1], Ended)) and worker.has_spoken():
-            news.append(worker.receive())
-    except PlauditError as error:
-        worker.close()
-        news.append(Ended("lost", str(error)))
-    return news
+BYTES_A_WORKER = 600 * 10**6  # without a replay
 
 
 class Pool:
     """Starts workers as they are needed, and keeps them."""
 
-    def __init__(self, size: int) -> None:
-        self._size = size
+    def __init__(self, size: int | None) -> None:
+        self._size = size or max(1, min(usable_cores(), psutil.virtual_memory().available // BYTES_A_WORKER))
         self._idle: list[Child] = []
         self._busy: dict[Child, Task] = {}
 

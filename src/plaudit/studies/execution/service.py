@@ -7,8 +7,6 @@ import traceback
 import warnings
 from contextlib import closing, suppress
 from multiprocessing.connection import Connection
-from pathlib import Path
-from typing import NamedTuple
 
 import gymnasium
 
@@ -17,18 +15,10 @@ from plaudit.envs.sources import EnvSource
 from plaudit.runners.process_tuning import tune_jax
 from plaudit.storage.atomic import atomic_write
 from plaudit.storage.run_folder import RunFolder
+from plaudit.studies.execution.messages import DONE_FILE, STOP, Advanced, Ended, Notice, Order
 from plaudit.studies.execution.mirror import Watcher
-from plaudit.studies.execution.tasks import DONE_FILE, Advanced, Ended, Notice
 from plaudit.training.api import check_plan, drive
 from plaudit.training.display import Observer
-
-STOP = "stop"
-
-
-class Order(NamedTuple):
-    parcel: bytes
-    folder: Path
-    is_mirrored: bool = False  # whether to send the folder's changes at each save
 
 
 def serve(connection: Connection) -> None:
@@ -40,11 +30,8 @@ def serve(connection: Connection) -> None:
         relay = _Relay(connection, order)
         try:
             ended = _carry_out(order, relay, stops)
-        except DivergedError as error:
-            ended = Ended("diverged", str(error))
         except Exception as error:
-            message = str(error) if isinstance(error, PlauditError) else f"{type(error).__name__}: {error}"
-            ended = Ended("failed", message, "".join(traceback.format_exception(error)))
+            ended = _failure(error)
         relay.saved()
         connection.send(ended)
 
@@ -80,19 +67,29 @@ def _carry_out(order: Order, relay: Observer, stops: list[int]) -> Ended:
     return Ended("done")
 
 
+def _failure(error: Exception) -> Ended:
+    if isinstance(error, DivergedError):
+        return Ended("diverged", str(error))
+    message = str(error) if isinstance(error, PlauditError) else f"{type(error).__name__}: {error}"
+    cause: BaseException | None = error
+    while cause and not isinstance(cause, ImportError):
+        cause = cause.__cause__
+    return Ended("unfit" if cause else "failed", message, "".join(traceback.format_exception(error)))
+
+
 class _Relay(Observer):
     def __init__(self, connection: Connection, order: Order) -> None:
         self._connection = connection
         self._watcher = Watcher(order.folder) if order.is_mirrored else None
         if self._watcher:
-            self._watcher.changes()  # the other side has these
+            self._watcher.look()  # the other side has these files
 
     def update(self, steps: int, recent_return: float | None, is_last: bool = False) -> None:
         self._connection.send(Advanced(steps))
 
     def saved(self) -> None:
-        if self._watcher:
-            self._connection.send(self._watcher.changes())
+        for file in self._watcher.changes() if self._watcher else ():
+            self._connection.send(file)
 
     def say(self, message: str) -> None:
         self._connection.send(Notice(message))

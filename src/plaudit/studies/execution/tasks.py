@@ -1,11 +1,11 @@
-"""A task is one run folder's worth of training. These are the rule that cuts seeds into tasks, and a task's news."""
+"""A task is one run folder's worth of training: a seed, or a batch of them."""
 
 import dataclasses
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any
 
 from plaudit.core.errors import UsageError
 from plaudit.core.options import RunOptions
@@ -13,11 +13,11 @@ from plaudit.core.shipping import ship
 from plaudit.envs.compiled.source import JaxSource
 from plaudit.envs.compiled.twins import twin_of
 from plaudit.experience.kinds import Replay
+from plaudit.studies.execution.messages import DONE_FILE
 from plaudit.training.plan import Plan
 from plaudit.training.results import Callback
 
 SEEDS_IN_A_BATCH = 5
-DONE_FILE, ERROR_FILE = "done", "error.txt"
 FOLDER_NAME = re.compile(r"seed-(?P<only>\d+)|seeds-(?P<first>\d+)-(?P<last>\d+)")
 
 
@@ -32,14 +32,17 @@ class Task:
     def of(cls, subject: str, plan: Plan, parent: Path, seeds: range) -> "Task":
         """The part of a plan that has these seeds, in a folder named for them."""
         is_batch = len(seeds) > 1
-        options = RunOptions(**plan.options.given | {"seed": seeds[0], "seeds": len(seeds) if is_batch else None})
         name = f"seeds-{seeds[0]}-{seeds[-1]}" if is_batch else f"seed-{seeds[0]}"
-        return cls(subject, dataclasses.replace(plan, options=options), parent / name)
+        return cls(subject, with_options(plan, seed=seeds[0], seeds=len(seeds) if is_batch else None), parent / name)
 
     @property
     def label(self) -> str:
         seeds = self.plan.seeds
         return f"{self.subject}, " + (f"seeds {seeds[0]} to {seeds[-1]}" if len(seeds) > 1 else f"seed {seeds[0]}")
+
+    @property
+    def steps(self) -> int:
+        return self.plan.options.steps * len(self.plan.seeds)
 
     @property
     def is_done(self) -> bool:
@@ -56,27 +59,8 @@ class Task:
             ) from error
 
 
-class Advanced(NamedTuple):
-    steps: int  # the mean over the task's seeds
-
-
-class Notice(NamedTuple):
-    text: str
-
-
-class Changes(NamedTuple):
-    """What has changed in a task's folder on another machine: contents by relative path, and None if deleted."""
-
-    files: dict[str, bytes | None]
-
-
-class Ended(NamedTuple):
-    how: Literal["done", "stopped", "diverged", "failed", "lost"]  # lost: its process or its machine died
-    message: str = ""
-    traceback: str = ""
-
-
-News: TypeAlias = Advanced | Notice | Changes | Ended
+def with_options(plan: Plan, **changes: Any) -> Plan:
+    return dataclasses.replace(plan, options=RunOptions(**plan.options.given | changes))
 
 
 def cut(plan: Plan, seeds: Iterable[int]) -> list[range]:
