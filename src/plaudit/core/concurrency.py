@@ -1,4 +1,4 @@
-"""Lets an algorithm say that two parts of its update are independent, without knowing about devices."""
+"""Lets an update say what may be done in parallel, without knowing about devices."""
 
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -15,6 +15,19 @@ def _in_turn(first: Work, second: Work) -> tuple[Tree, Tree]:
 
 # A runner that has two cores to give sets this while it traces the update.
 scheduler: ContextVar[Callable[[Work, Work], tuple[Tree, Tree]]] = ContextVar("scheduler", default=_in_turn)
+
+
+def _whole(tree: Tree, axis: int | None) -> Tree:
+    return tree
+
+
+# And one that has many devices for one run sets this.
+dealer: ContextVar[Callable[[Tree, int | None], Tree]] = ContextVar("dealer", default=_whole)
+
+
+def dealt(tree: Tree, axis: int | None) -> Tree:
+    """The same arrays, shared out among the run's devices along this axis; with None, whole on each."""
+    return dealer.get()(tree, axis)
 
 
 def side_by_side(first: Work, second: Work) -> tuple[Tree, Tree]:

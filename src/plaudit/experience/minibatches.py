@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from plaudit.core.arrays import Array, Key, Tree
+from plaudit.core.concurrency import dealt
 
 # (carry, minibatch, which of its rows are real or None if all are) -> (carry, what it reports)
 MinibatchStep: TypeAlias = Callable[[Tree, Tree, Array | None], tuple[Tree, Tree]]
@@ -37,7 +38,7 @@ def run_epochs(
         cut = array.reshape(-1, sequence_length, *array.shape[1:]).swapaxes(0, 1)
         return cut.reshape(sequence_length, -1, *array.shape[2:])
 
-    data, valid = jax.tree.map(as_sequences, (data, valid))
+    data, valid = jax.tree.map(as_sequences, dealt((data, valid), None))
     n = jax.tree.leaves(data)[0].shape[1]
     size = min(n, max(1, batch_size // sequence_length))
     padding = -n % size
@@ -47,7 +48,7 @@ def run_epochs(
         minibatch, real = jax.tree.map(lambda array: array.take(chosen, axis=1, mode="clip"), (data, valid))
         if padding:
             real = jnp.broadcast_to(chosen < n, (sequence_length, size)) & (True if real is None else real)
-        return step(carry, minibatch, real)
+        return step(carry, *dealt((minibatch, real), 1))
 
     return jax.lax.scan(take_step, carry, orders.reshape(-1, size))
 

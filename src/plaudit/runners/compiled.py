@@ -11,6 +11,7 @@ import numpy as np
 
 from plaudit.core import seeds
 from plaudit.core.arrays import Array, Tree
+from plaudit.core.concurrency import dealt
 from plaudit.core.protocols import JaxEnv
 from plaudit.core.pytrees import fill, named_arrays, to_numpy
 from plaudit.core.records import Snapshot
@@ -51,7 +52,7 @@ class CompiledRunner(Runner):
     def __init__(self, job: Job, env: JaxEnv, is_trusted: bool) -> None:
         """A trusted environment, such as a twin, is not searched for faults."""
         self._job, self._learner = job, job.learner()
-        self._placement = job.placement(len(job.seeds))
+        self._placement = _placement_of(job)
         self._batch = BatchedEnv(env, job.source.spaces, job.algorithm.n_envs)
         build = _program if self._batch.is_frozen else _program.__wrapped__
         self._program = build(self._learner, self._batch, self._placement, is_trusted)
@@ -145,6 +146,15 @@ class CompiledRunner(Runner):
             self._chunk = min(self._chunk, max(1, unlearnt)) if unlearnt >= 0 else self._chunk
 
 
+def _placement_of(job: Job) -> Placement:
+    placement, learner, n_envs = job.placement(len(job.seeds)), job.learner(), job.algorithm.n_envs
+    # Whole episodes would make the devices confer at every step. Each device holds all of a replay, and CPUs
+    # share one memory.
+    if placement.slots or learner.whole_episodes or (learner.ring and placement.devices[0].platform == "cpu"):
+        return placement
+    return placement.sharded(n_envs, getattr(job.algorithm, "batch_size", n_envs * job.horizon))
+
+
 @functools.lru_cache(maxsize=32)
 def _program(learner: Learner, batch: BatchedEnv, placement: Placement, is_trusted: bool) -> Callable[..., Any]:
     collect = collect_episodes if learner.whole_episodes else collect_rollout
@@ -161,8 +171,8 @@ def _program(learner: Learner, batch: BatchedEnv, placement: Placement, is_trust
             keys = Keys.of(key_data, report.iteration)
 
             state, briefing = learner.brief(state, algorithm, keys, report.iteration)
-            actors, steps = collect(batch, actors, briefing, keys.environments)
-            state, added = learner.learn(state, steps, algorithm, keys, report.iteration)
+            actors, steps = collect(batch, dealt(actors, 0), briefing, keys.environments)
+            state, added = learner.learn(state, dealt(steps, 1), algorithm, keys, report.iteration)
 
             if not is_trusted:
                 fault = first_fault(steps, learner.spaces).at[1].add(report.steps // batch.n_envs)

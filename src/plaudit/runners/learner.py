@@ -10,6 +10,7 @@ import numpy as np
 
 from plaudit.algorithms.base import Algorithm, State
 from plaudit.core.arrays import Array, Key
+from plaudit.core.concurrency import dealt
 from plaudit.core.pytrees import all_finite
 from plaudit.core.records import Parts, Transition
 from plaudit.core.spaces import Spaces
@@ -153,7 +154,7 @@ class Learner:
         # The observation statistics stay as they were during collection until the update is over.
         viewers, recollection = self.viewers(known), underway.recollection
         if self.ring and replay:
-            replay = self.ring.add(replay, steps, iteration)
+            replay = dealt(self.ring.add(replay, dealt(steps, None), iteration), None)
             learnt, updates = self._replay(self.ring, known, replay, algorithm, scale.size(), keys.update, iteration)
         else:
             observation, next_observation, recollection = viewers.view(steps, recollection)
@@ -195,7 +196,7 @@ class Learner:
         def update(index: Array, carry: tuple[State, Array]) -> tuple[State, Array]:
             state, sums = carry
             sample_key, update_key = jax.random.split(jax.random.fold_in(key, index))
-            windows = ring.windows(replay, iteration, sample_key)
+            windows = dealt(ring.windows(replay, iteration, sample_key), 1)
             batch = ring.batch(windows, self.viewers(known._replace(algorithm=state)), algorithm.gamma, reward_scale)
             learnt, metrics = algorithm.update(state, batch, update_key)
             return _like(state, learnt), sums + count_update(algorithm, metrics)

@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
+from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,7 @@ from plaudit.core.arrays import Tree
 from plaudit.core.errors import UsageError
 
 AXIS = "cores"
+LEAST_ENVS_A_DEVICE, LEAST_ROWS_A_DEVICE = 32, 512  # with fewer, summing the gradients costs more than it saves
 CPU_OPTIONS = {"xla_backend_optimization_level": 1}  # compiles in half the time, and runs as fast
 SPREAD_OPTIONS = CPU_OPTIONS | {
     "xla_cpu_multi_thread_eigen": False,  # the cores are busy already
@@ -35,13 +37,17 @@ def find_devices(kind: str | None, suits_gpu: bool) -> list[Any]:
 
 @dataclass(frozen=True)
 class Placement:
-    """One seed, on one device or with its update's independent parts on two; or many seeds, shared out.
+    """Many seeds, shared out; or one seed, in one of three ways.
+
+    It is on one device; or its update's independent parts are on two; or, with `is_sharded`, its environments and
+    batches are shared out, and JAX's partitioner sums the gradients.
 
     With many seeds every array has a leading axis of `slots`, which is padded to divide evenly.
     """
 
     devices: tuple[Any, ...]
     slots: int | None = None
+    is_sharded: bool = False
 
     @classmethod
     def choose(cls, devices: list[Any], n_seeds: int, split_update: bool) -> "Placement":
@@ -50,6 +56,14 @@ class Placement:
         per_device = math.ceil(n_seeds / len(devices))
         used = math.ceil(n_seeds / per_device)
         return cls(tuple(devices[:used]), used * per_device)
+
+    def sharded(self, n_envs: int, batch_size: int) -> "Placement":
+        """One seed on as many devices as would each have enough to do, or this placement if that is only one."""
+        devices = jax.local_devices(backend=self.devices[0].platform)
+        least_rows = LEAST_ROWS_A_DEVICE * (4 if len(self.devices) == 2 else 1)  # a split update is harder to beat
+        most = min(len(devices), n_envs // LEAST_ENVS_A_DEVICE, batch_size // least_rows)
+        count = max((count for count in range(2, most + 1) if n_envs % count == 0), default=1)
+        return self if count == 1 else Placement(tuple(devices[:count]), is_sharded=True)
 
     def gather(self, trees: list[Tree]) -> Tree:
         """One tree in host memory from one for each seed."""
@@ -79,16 +93,24 @@ class Placement:
 
         `state`, `own` and the results are gathered over seeds; `shared` is the same for all.
         """
+        is_spread, is_cpu = len(self.devices) > 1, self.devices[0].platform == "cpu"
+        options = (SPREAD_OPTIONS if is_spread else CPU_OPTIONS) if is_cpu else None
+        jit = functools.partial(jax.jit, donate_argnums=0, compiler_options=options)
+        if self.is_sharded:
+            whole = NamedSharding(self._mesh, PartitionSpec())
+            return jit(_while_set(concurrency.dealer, self._deal, function), out_shardings=whole)
         if self.slots is not None:
             function = jax.vmap(function, in_axes=(0, 0, None))
-        elif len(self.devices) == 2:
-            function = functools.partial(_with_two_cores, function)
-        is_cpu = self.devices[0].platform == "cpu"
-        if len(self.devices) == 1:
-            return jax.jit(function, donate_argnums=0, compiler_options=CPU_OPTIONS if is_cpu else None)
-        specs = self._spec, self._spec, PartitionSpec()
-        spread = jax.shard_map(function, mesh=self._mesh, in_specs=specs, out_specs=self._spec, check_vma=False)
-        return jax.jit(spread, donate_argnums=0, compiler_options=SPREAD_OPTIONS if is_cpu else None)
+        elif is_spread:
+            function = _while_set(concurrency.scheduler, _one_on_each_core, function)
+        if is_spread:
+            specs = self._spec, self._spec, PartitionSpec()
+            function = jax.shard_map(function, mesh=self._mesh, in_specs=specs, out_specs=self._spec, check_vma=False)
+        return jit(function)
+
+    def _deal(self, tree: Tree, axis: int | None) -> Tree:
+        spec = PartitionSpec() if axis is None else PartitionSpec(*[None] * axis, AXIS)
+        return jax.lax.with_sharding_constraint(tree, NamedSharding(self._mesh, spec))
 
     @property
     def _mesh(self) -> Mesh:
@@ -99,12 +121,15 @@ class Placement:
         return PartitionSpec() if self.slots is None else PartitionSpec(AXIS)
 
 
-def _with_two_cores(function: Callable[..., Tree], *arguments: Tree) -> Tree:
-    token = concurrency.scheduler.set(_one_on_each_core)
-    try:
-        return function(*arguments)
-    finally:
-        concurrency.scheduler.reset(token)
+def _while_set(variable: ContextVar[Any], value: Any, function: Callable[..., Tree]) -> Callable[..., Tree]:
+    def traced(*arguments: Tree) -> Tree:
+        token = variable.set(value)
+        try:
+            return function(*arguments)
+        finally:
+            variable.reset(token)
+
+    return traced
 
 
 def _one_on_each_core(first: concurrency.Work, second: concurrency.Work) -> tuple[Tree, Tree]:
