@@ -62,11 +62,12 @@ class DDPG(OffPolicy):
     def improve(self, state: State, batch: Batch) -> State:
         """The actor's step, and then the targets'."""
         critic, targets = state.critic_network, state.extra
+        first_critic = dataclasses.replace(critic, heads=critic.heads[:1])
 
         def loss(actor: Actor) -> Array:
             policy = actor(batch.observation)
             saturation = sum(part.saturation() for part in policy.parts)
-            return batch.mean(self.saturation_coef * saturation - critic(batch.observation, policy.mode())[0])
+            return batch.mean(self.saturation_coef * saturation - first_critic(batch.observation, policy.mode())[0])
 
         actor = self.descend(state.actor, jax.grad(loss)(state.actor.network), self.learning_rate)
         followed = Targets(
