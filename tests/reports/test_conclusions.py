@@ -29,6 +29,7 @@ def conclude(measure=None):
         ([9], [1], "Too few seeds to tell which is best"),
         (range(1, 11), range(10), "a leads, but not clearly"),
         ([500] * 5, [500] * 5, "a and b tie"),
+        ([500] * 4 + [280], [500] * 4 + [470], "a and b tie"),
     ],
 )
 def test_the_headline(write_variant, a, b, headline):
@@ -165,3 +166,9 @@ def test_a_curve_ends_where_most_seeds_have(write_run):
         write_run(str(seed), score, seed, rows=rows)
     curve = curve_of(find_runs([Path()])[0], "steps", "return")
     assert (curve.x[[0, -1]].tolist(), curve.mean[[0, -1]].tolist()) == ([100, 300], [20, 27])
+
+
+def test_a_finished_seed_stays_in_the_mean(write_run):
+    write_run("quick", 11, rows=2, run={"target": 10})
+    write_run("slow", 5, seed=1)
+    assert curve_of(find_runs([Path()])[0], "steps", "return").mean[-1] == (10 + 4) / 2

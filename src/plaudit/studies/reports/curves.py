@@ -19,14 +19,20 @@ class Curve(NamedTuple):
 
 
 def curve_of(runs: Sequence[LoggedRun], x_column: str, y_column: str) -> Curve | None:
-    """The mean over seeds, wherever at least half of them have a value. No run is carried past its end."""
-    lines = [line for run in runs if (line := _line(run, x_column, y_column))]
-    if not lines:
+    """The mean over seeds, wherever at least half of them have a value.
+
+    A finished run keeps its last value, or the mean would jump as the quickest seeds drop out.
+    """
+    by_run = {run: line for run in runs if (line := _line(run, x_column, y_column))}
+    if not by_run:
         return None
+    lines = by_run.values()
     middle = (len(lines) - 1) // 2
     start, end = sorted(x[0] for x, _ in lines)[middle], sorted(x[-1] for x, _ in lines)[-1 - middle]
     points = np.linspace(start, end, max(len(x) for x, _ in lines))
-    values = np.array([np.interp(points, x, y, left=np.nan, right=np.nan) for x, y in lines])
+    values = np.array(
+        [np.interp(points, *line, np.nan, None if run.finished else np.nan) for run, line in by_run.items()]
+    )
     known = np.isfinite(values).any(axis=0)
     return Curve(points[known], *mean_band(values[:, known]))
 

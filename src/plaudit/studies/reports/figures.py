@@ -109,7 +109,7 @@ class Figures:
 
 def _curve_chart(name: str, curves: dict[str, dict[Series, Curve]], draw: Callable[..., None]) -> Chart:
     legend = sorted({series for drawn in curves.values() for series in drawn}, key=lambda series: series.index)
-    return Chart(name, [Panel(title, partial(draw, drawn)) for title, drawn in curves.items() if drawn], legend)
+    return Chart(name, [Panel(title, partial(draw, title, drawn)) for title, drawn in curves.items() if drawn], legend)
 
 
 def _draw_means(curves: dict[Series, Curve], axes: Axes) -> None:
@@ -117,7 +117,7 @@ def _draw_means(curves: dict[Series, Curve], axes: Axes) -> None:
         axes.plot(curve.x, curve.mean, marker="o" if curve.x[0] == curve.x[-1] else "", **series.style)
 
 
-def _draw_learning(x_label: str, y_label: str, curves: dict[Series, Curve], axes: Axes) -> None:
+def _draw_learning(x_label: str, y_label: str, _title: str, curves: dict[Series, Curve], axes: Axes) -> None:
     _draw_means(curves, axes)
     for series, curve in curves.items():
         axes.fill_between(curve.x, curve.low, curve.high, alpha=0.15, linewidth=0, **series.style | SOLID)
@@ -126,11 +126,13 @@ def _draw_learning(x_label: str, y_label: str, curves: dict[Series, Curve], axes
     set_ticks(axes.yaxis, y_label)
 
 
-def _draw_diagnostic(curves: dict[Series, Curve], axes: Axes) -> None:
+def _draw_diagnostic(title: str, curves: dict[Series, Curve], axes: Axes) -> None:
     _draw_means(curves, axes)
     least, most = min(c.mean.min() for c in curves.values()), max(c.mean.max() for c in curves.values())
     set_ticks(axes.xaxis, "steps")
     set_ticks(axes.yaxis, log=least > 0 and most > WIDE_RANGE * least)
+    if title == DIAGNOSTICS["explained_variance"] and least < -1 < most:  # one plunge would flatten the rest
+        axes.set_ylim(-1.05, 1.05)
 
 
 def _draw_scores(scores: list[tuple[Series, Estimate]], unit: str, axes: Axes) -> None:

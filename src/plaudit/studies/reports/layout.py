@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 from plaudit.studies.pages.markup import MOST_SERIES, Html, bullets, folded, page, section, table, tag, with_remark
 from plaudit.studies.pages.wording import count, listing, number
@@ -61,13 +62,17 @@ def _curves(figures: Figures) -> Iterator[Html]:
         "Seconds include compiling and evaluating. Seeds that trained together share a clock, and runs that "
         "shared a machine slowed each other, so compare times only between runs that were made alike."
     )
-    for title, text, chart in [
+    views = [
         ("Learning, by steps", method, figures.by_steps),
         ("Learning, by time", clock, figures.by_time),
-        ("Evaluations, by steps", "The deterministic policy, on episodes of its own.", figures.evaluations),
-    ]:
-        if chart.panels:
-            yield section(title, tag("p", text), chart.html())
+        ("Evaluations, by steps", "Evaluations play the deterministic policy.", figures.evaluations),
+    ]
+    views = [view for view in views if view[2].panels]
+    if views and len(figures.grid.envs) == 1:  # side by side, or each would leave half of the page empty
+        chart = replace(views[0][2], panels=[replace(chart.panels[0], title=title) for title, _, chart in views])
+        views = [(f"Curves on {figures.grid.envs[0]}", " ".join(text for _, text, _ in views), chart)]
+    for title, text, chart in views:
+        yield section(title, tag("p", text), chart.html())
 
 
 def _returns(grid: Grid, standings: Standings) -> Iterator[Html]:

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from plaudit.studies.pages.wording import count, listing, number
 from plaudit.studies.reports.grid import Grid
 from plaudit.studies.reports.standings import MEASURES, Standings
@@ -70,23 +68,18 @@ def _answer(standings: Standings) -> tuple[str, list[str]]:
         return f"{leader} {'is the best' if len(others) > 1 else f'beats {others[0]}'}", wins
 
     seeds = standings.fewest_seeds(leader, *rivals)
-    tied = [other for other in rivals if _always_tie(standings, leader, other)]
-    if tied and seeds > 1:
-        tie = "Their runs all have the same score, so look at the curves for which gets there sooner."
-        return f"{listing([leader, *tied])} tie{' for first' * (len(tied) < len(others))}", [tie, *wins]
-    among = f", among {len(others) + 1} variants," if len(others) > 1 else ""
-    doubt = (
-        f"{leader} ranks first, but with {count(seeds, 'seed')}{among} its lead over {listing(rivals)} could be luck."
-    )
+    level = [leader, *(other for other in rivals if standings.iqm[other].value == standings.iqm[leader].value)]
+    if len(level) > 1 and seeds > 1:
+        tie = "They have the same interquartile mean, so look at the curves for which gets there sooner."
+        behind = [other for other in rivals if other not in level]
+        doubts = [f"With {count(seeds, 'seed')}, their lead over {listing(behind)} could be luck."] if behind else []
+        return f"{listing(level)} tie{' for first' * (len(level) <= len(others))}", [tie, *doubts, *wins]
     if seeds < FEW_SEEDS:
+        doubt = f"With {count(seeds, 'seed')}, any gap between {listing([leader, *rivals])} could be luck."
         return "Too few seeds to tell which is best", [f"{doubt} Run about {ADVISED_SEEDS} seeds of each.", *wins]
-    doubt += " The seeds are too few to show so small a difference, if there is one."
+    among = f", with {len(others) + 1} variants in the race" if len(others) > 1 else ""
+    doubt = f"Its lead over {listing(rivals)} could be luck: {seeds} seeds are too few to tell{among}."
     return f"{leader} leads, but not clearly", [doubt, *wins]
-
-
-def _always_tie(standings: Standings, *variants: str) -> bool:
-    pooled = (np.concatenate([standings.scores[variant, env] for variant in variants]) for env in standings.envs)
-    return not any(np.ptp(scores) for scores in pooled)
 
 
 def _about_runs(grid: Grid, standings: Standings) -> list[str]:
