@@ -132,6 +132,8 @@ ENVS = 'envs = ["CartPole-v1"]\n'
         ("study s.toml", ENVS + "[variants.short]\ngamma = 0.9", "Give algorithm among its settings"),
         ("study s.toml", ENVS + "[variants.ppo]\ngama = 0.9", "Did you mean 'gamma'"),
         ("study s.toml", ENVS + "[variants.ppo]\nout = 'x'", "out cannot be set"),
+        ("study s.toml", ENVS + "[[variants]]\nalgorithm = 'ppo'", "Put settings under a name"),
+        ("study s.toml --env Acrobot-v1", ENVS + 'variants = ["ppo"]', "env belongs only in"),
         ("study s.toml --only pp", ENVS + 'variants = ["ppo"]', "no variant 'pp'. Did you mean 'ppo'"),
         ("tune ppo CartPole-v1 --search gama=0.9..1", "", "Did you mean 'gamma'"),
         ("tune ppo CartPole-v1 --search gamma=0.9..2", "", "gamma must be"),

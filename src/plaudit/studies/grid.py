@@ -63,8 +63,10 @@ class Grid:
     def _cell(self, variant: str, env: str) -> Cell:
         below, above = self.shared | self.envs[env], self.variants[variant] | self.overrides
         try:
+            if "env" in self.shared | above:
+                raise UsageError("env belongs only in an entry of envs, so that all variants meet the same ones.")
             # As in [envs.CartPole-v1] or [variants.ppo], a name can say what is meant.
-            if "algorithm" not in below | above and fold_name(variant) in ALGORITHMS:
+            if fold_name(variant) in ALGORITHMS:
                 below["algorithm"] = variant
             return Cell(variant, env, plan_of(STUDY_DEFAULTS, {"env": env} | below, above, env))
         except UsageError as error:

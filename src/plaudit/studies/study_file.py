@@ -23,6 +23,8 @@ def read_study(path: PathLike) -> Grid:
 
 
 def _entries(entries: Any, path: Path) -> Any:
+    if isinstance(entries, list) and any(isinstance(entry, dict) for entry in entries):
+        raise UsageError('a list can hold only names. Put settings under a name, as in [variants."clip 0.2"].')
     if not isinstance(entries, dict):
         return entries
     tables: dict[str, Any] = {
