@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from cyclopts import App, Parameter
 
 from plaudit.cli.arguments import EnvKwargs, Switch, parse_env_kwargs
+from plaudit.core.cluster import connect_if_given
 from plaudit.core.errors import UsageError
 from plaudit.core.options import RunOptions
 from plaudit.core.settings import Settings, to_json
@@ -28,6 +29,7 @@ def train(
     *flags: Flags,
     out: str | None = None,
     config: str | None = None,
+    cluster: str | None = None,
     env_kwargs: EnvKwargs = None,
     quiet: Switch = False,
 ) -> None:
@@ -39,24 +41,28 @@ def train(
         env: A Gymnasium id, module:Id-v0 or envpool:Id.
         out: The run's folder. By default a new one in runs/.
         config: A file of settings: YAML, TOML, JSON, a run's config.json, or RL Zoo's hyperparameters.
+        cluster: The address of a Dask scheduler, whose workers then step the environments.
         quiet: Show no progress.
     """
     settings = _settings(flags, env_kwargs)
     from plaudit.storage.run_folder import RunFolder, fresh_folder
     from plaudit.training.api import carry_out, make_plan
 
-    plan = make_plan(algorithm, env, config, settings)
-    path = fresh_folder("runs", f"{plan.algorithm.name}-{plan.source.name}") if out is None else out
-    folder = RunFolder(path)
-    try:
-        _report(carry_out(plan, folder, None, quiet), folder.path, plan.options.target)
-    finally:
-        if out is None:
-            with contextlib.suppress(OSError):
-                folder.path.rmdir()  # succeeds only if the run never began
+    with connect_if_given(cluster) as client:
+        plan = make_plan(algorithm, env, config, settings, client)
+        path = fresh_folder("runs", f"{plan.algorithm.name}-{plan.source.name}") if out is None else out
+        folder = RunFolder(path)
+        try:
+            _report(carry_out(plan, folder, None, quiet), folder.path, plan.options.target)
+        finally:
+            if out is None:
+                with contextlib.suppress(OSError):
+                    folder.path.rmdir()  # succeeds only if the run never began
 
 
-def resume(folder: str, /, *flags: Flags, steps: str | None = None, quiet: Switch = False) -> None:
+def resume(
+    folder: str, /, *flags: Flags, steps: str | None = None, cluster: str | None = None, quiet: Switch = False
+) -> None:
     """Go on with a run from its last checkpoint.
 
     Options that do not change what is learnt, such as --save-every and --n-workers, may be set anew.
@@ -64,13 +70,14 @@ def resume(folder: str, /, *flags: Flags, steps: str | None = None, quiet: Switc
     Args:
         folder: The run's folder.
         steps: A new total, to extend the run. Schedules stretch to it.
+        cluster: The address of a Dask scheduler. Without one, the run goes on on this machine.
         quiet: Show no progress.
     """
     settings = _settings(flags, None)
     from plaudit.storage.run_folder import RunFolder
     from plaudit.training import api
 
-    result = api.resume(folder, steps=steps, quiet=quiet, **settings)
+    result = api.resume(folder, steps=steps, cluster=cluster, quiet=quiet, **settings)
     _report(result, folder, RunFolder(folder).read_config()["run"]["target"])
 
 

@@ -1,8 +1,8 @@
 """Connects to a Dask cluster that someone else has started, and checks that its workers can run plaudit."""
 
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import plaudit
@@ -46,6 +46,10 @@ def connect(cluster: Cluster) -> Iterator["Client"]:
         yield client
 
 
+def connect_if_given(cluster: "Cluster | None") -> AbstractContextManager["Client | None"]:
+    return nullcontext() if cluster is None else connect(cluster)
+
+
 def workers_of(client: "Client") -> list[str]:
     """The addresses of the workers that the cluster has now."""
     with reaching_scheduler():
@@ -54,7 +58,7 @@ def workers_of(client: "Client") -> list[str]:
         return sorted(client.nthreads())
 
 
-def check_workers(client: "Client", workers: Sequence[str] | None = None) -> None:
+def check_workers(client: "Client", workers: list[str] | None = None) -> None:
     """Raise unless these workers, or all, have this version of plaudit. One that dies meanwhile is passed over."""
 
     # Being nested, this is sent whole and not by its name, so a worker needs no plaudit to run it.

@@ -20,9 +20,10 @@ class RunOptions(Settings):
     start_from: str | None = setting(None, "A saved policy, or a run's folder, whose actor the run starts with.")
     env_kwargs: Mapping[str, Any] | None = setting(None, "Arguments for the environment.")
     ignore_keys: tuple[str, ...] = setting((), "Keys of the observation to leave out, such as text.")
+    twin: bool = setting(True, "Train a stock classic-control id on its compiled twin. A cluster turns this off.")
     n_workers: int | None = setting(
         None,
-        "Processes that step environments; 0 for this one. By default a step's cost decides.",
+        "Processes that step environments; 0 for this one. By default a step's cost decides, or a cluster's size.",
         at_least=0,
         at_most=1024,
     )

@@ -26,8 +26,8 @@ from typing import Any, NamedTuple
 import numpy as np
 import psutil
 
-from plaudit.core.errors import EnvError, PlauditError, UsageError
-from plaudit.core.shipping import ship
+from plaudit.core.errors import EnvError, PlauditError
+from plaudit.core.shipping import ship_or_refuse
 
 WATCH_SECONDS = 0.25  # how often each side checks that the other is alive
 EXIT_SECONDS = 3.0  # how long a child may take to tidy up
@@ -66,10 +66,25 @@ class ChildTraceback(Exception):
     """The traceback of an exception in a child, as text. It is the `__cause__` of the parent's error."""
 
 
-class _Failure(NamedTuple):
+class Failure(NamedTuple):
+    """An exception as text, which can cross between processes whatever its class."""
+
     kind: type[PlauditError] | None  # None unless plaudit raised it on purpose
     message: str
     traceback: str
+
+    @classmethod
+    def of(cls, error: BaseException) -> "Failure":
+        if isinstance(error, PlauditError):
+            return cls(type(error), str(error), _format(error.__cause__ or error))
+        return cls(None, f"{type(error).__name__}: {error}", _format(error))
+
+    @property
+    def cause(self) -> ChildTraceback:
+        return ChildTraceback(self.traceback)
+
+    def as_error(self, culprit: str) -> PlauditError:
+        return self.kind(self.message) if self.kind else EnvError(f"{culprit} raised {self.message}")
 
 
 class Child:
@@ -84,13 +99,7 @@ class Child:
         self, name: str, function: Callable[..., None], *args: Any, variables: Mapping[str, str] | None = None
     ) -> None:
         self.name = name
-        try:
-            job = ship((function, args))
-        except Exception as error:
-            raise UsageError(
-                f"{name} cannot start, because what it needs cannot be pickled ({error}). Create locks, "
-                "files and connections inside the environment or its factory, not outside."
-            ) from error
+        job = ship_or_refuse((function, args), name)
         self.connection, theirs = multiprocessing.Pipe()
         with theirs:
             shared = [argument.handle for argument in args if isinstance(argument, SharedArrays)]
@@ -124,11 +133,8 @@ class Child:
         except (EOFError, ConnectionError):
             self.close()
             raise EnvError(f"{self.name} {_describe_exit(self._process.returncode)}.") from None
-        if isinstance(message, _Failure):
-            cause = ChildTraceback(message.traceback)
-            if message.kind:
-                raise message.kind(message.message) from cause
-            raise EnvError(f"{self.name} raised {message.message}") from cause
+        if isinstance(message, Failure):
+            raise message.as_error(self.name) from message.cause
         return message
 
     def close(self, patience: float = EXIT_SECONDS) -> None:
@@ -165,11 +171,7 @@ def run_child(handle: int, parent_pid: int) -> None:
 
 def send_exception(connection: Connection, error: Exception) -> None:
     """From a child: have the parent's `receive` raise this."""
-    if isinstance(error, PlauditError):
-        failure = _Failure(type(error), str(error), _format(error.__cause__ or error))
-    else:
-        failure = _Failure(None, f"{type(error).__name__}: {error}", _format(error))
-    connection.send(failure)
+    connection.send(Failure.of(error))
 
 
 def usable_cores() -> int:

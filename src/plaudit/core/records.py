@@ -50,6 +50,7 @@ class Ring(NamedTuple):
 
     arrays: dict[str, np.ndarray]
     written: int  # rows ever written
+    amendments: int = 0  # how often this process has changed a row that it had written before
 
 
 class Snapshot(NamedTuple):

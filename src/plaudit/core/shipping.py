@@ -1,10 +1,12 @@
-"""Pickles code for a child process, including functions and classes defined in a script or a notebook."""
+"""Pickles code for another process, including functions and classes defined in a script or a notebook."""
 
 import dataclasses
 import io
 from typing import Any
 
 import cloudpickle
+
+from plaudit.core.errors import UsageError
 
 
 class _Pickler(cloudpickle.Pickler):
@@ -23,3 +25,13 @@ def ship(thing: Any) -> bytes:
     file = io.BytesIO()
     _Pickler(file).dump(thing)
     return file.getvalue()
+
+
+def ship_or_refuse(thing: Any, recipient: str) -> bytes:
+    try:
+        return ship(thing)
+    except Exception as error:
+        raise UsageError(
+            f"{recipient} cannot start, because what it needs cannot be pickled ({error}). Create locks, "
+            "files and connections inside the environment or its factory, not outside."
+        ) from error

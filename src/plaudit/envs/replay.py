@@ -5,6 +5,7 @@ new environment to the same place; a digest of what it showed and paid then prov
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -53,13 +54,7 @@ class Replayable(ABC):
         """Make these the episodes that the next `reset` begins."""
 
     def snapshot(self) -> Snapshot:
-        episodes = self.episodes() if self._consistent else []
-        actions = np.frombuffer(b"".join(episode.actions for episode in episodes), np.uint8)
-        facts = {
-            "calls": self._calls,
-            "episodes": [{**episode._asdict(), "actions": len(episode.actions)} for episode in episodes],
-        }
-        return Snapshot({"actions": actions}, facts, {})
+        return _snapshot_of(self.episodes() if self._consistent else [], self._calls)
 
     def restore(self, snapshot: Snapshot) -> Observation | None:
         calls = snapshot.facts["calls"]
@@ -89,6 +84,34 @@ class Replayable(ABC):
                 actions[row] = histories[row][time]
             observation = self.step(tuple(actions[name] for name in record.names or ()), active).observation
         return observation if self.episodes() == episodes else None
+
+
+def part_of(snapshot: Snapshot, copies: slice) -> Snapshot:
+    """A snapshot of some of the copies."""
+    return _snapshot_of(_saved_episodes(snapshot)[copies], snapshot.facts["calls"])
+
+
+def joined(parts: Sequence[Snapshot]) -> Snapshot:
+    """The inverse of `part_of`. If one part has no episodes to replay, nor has the whole."""
+    groups = [_saved_episodes(part) for part in parts]
+    episodes = [episode for group in groups for episode in group] if all(groups) else []
+    return _snapshot_of(episodes, max(part.facts["calls"] for part in parts))
+
+
+def without_episodes(snapshot: Snapshot) -> Snapshot:
+    """Restoring this starts new episodes, with seeds that have not been used."""
+    return _snapshot_of([], snapshot.facts["calls"])
+
+
+def longest(snapshot: Snapshot) -> int:
+    """The steps that restoring takes."""
+    return max((episode["length"] for episode in snapshot.facts["episodes"]), default=0)
+
+
+def _snapshot_of(episodes: list[Episode], calls: int) -> Snapshot:
+    actions = np.frombuffer(b"".join(episode.actions for episode in episodes), np.uint8)
+    facts = [{**episode._asdict(), "actions": len(episode.actions)} for episode in episodes]
+    return Snapshot({"actions": actions}, {"calls": calls, "episodes": facts}, {})
 
 
 def _saved_episodes(snapshot: Snapshot) -> list[Episode]:

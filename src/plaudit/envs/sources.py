@@ -154,6 +154,12 @@ class EnvSource:
                 raise UsageError(f"The factory of {self.name} gave the same object twice. Make a new one each time.")
             return LocalEnvs(self.name, envs, self.spaces, self.probe.mask_place, key, closing.pop_all(), copies.start)
 
+    def unregister(self) -> None:
+        """Take back what `open_here` added to the registry of a process that will outlive the run."""
+        registration = self.probe.registration
+        if registration and gymnasium.registry.get(registration.id) is registration:
+            del gymnasium.registry[registration.id]
+
     def make_one(self, render_mode: str | None = None) -> gymnasium.Env:
         """One plain environment, to watch. Closing it leaves a user's own object open."""
         if self.is_pool or (self.id is None and self.probe.vector_size):

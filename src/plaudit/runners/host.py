@@ -1,5 +1,6 @@
 """The host runner: any environment, stepped from Python, with a compiled update. Seeds take turns."""
 
+import dataclasses
 import functools
 import time
 from collections.abc import Callable, Sequence
@@ -11,17 +12,16 @@ import numpy as np
 
 from plaudit.core import seeds
 from plaudit.core.arrays import Tree
-from plaudit.core.errors import EnvError, UsageError
-from plaudit.core.protocols import HostEnvs
+from plaudit.core.errors import UsageError
 from plaudit.core.pytrees import fill, named_arrays, to_numpy
 from plaudit.core.records import Snapshot, Transition
 from plaudit.runners import tally
 from plaudit.runners.coefficients import with_coefficients
-from plaudit.runners.host_collection import Collector
 from plaudit.runners.job import Job, Runner
 from plaudit.runners.learner import Briefing, Keys, Knowledge, Learner, LearnerState
 from plaudit.runners.placement import Placement
 from plaudit.runners.saving import allocate, restore_replay, save_replay, within
+from plaudit.runners.standing import Collecting, ResumableCollector, Standing
 
 
 class HostRunner(Runner):
@@ -31,18 +31,9 @@ class HostRunner(Runner):
         source = job.source if len(job.seeds) == 1 else job.source.copy()
         if source is None:
             raise UsageError(f"{job.source.name} is one object, which many seeds cannot share. Pass a factory.")
-        self._members: list[Member] = []
+        job = dataclasses.replace(job, source=source)
         with ExitStack() as closing:
-            for seed in job.seeds:
-                envs = source.open(
-                    job.algorithm.n_envs,
-                    seeds.stream(seed, seeds.ENVIRONMENTS),
-                    job.n_workers,
-                    step_timeout=job.step_timeout,
-                    expected_steps=job.total_steps,
-                )
-                closing.callback(envs.close)
-                self._members.append(Member(job, seed, envs))
+            self._members = [self._enrol(job, seed, closing) for seed in job.seeds]
             self._closing = closing.pop_all()
 
     @property
@@ -78,18 +69,33 @@ class HostRunner(Runner):
     def close(self) -> None:
         self._closing.close()
 
+    def _enrol(self, job: Job, seed: int, closing: ExitStack) -> "Member":
+        envs = job.source.open(
+            job.algorithm.n_envs,
+            seeds.stream(seed, seeds.ENVIRONMENTS),
+            job.n_workers,
+            step_timeout=job.step_timeout,
+            expected_steps=job.total_steps,
+        )
+        closing.callback(envs.close)
+        member = Member(job, seed, envs.has_fillers)
+        member.collector = ResumableCollector(envs, member.learner, member.briefing.policy.initial_memory(envs.n_envs))
+        return member
+
 
 class Member:
-    """One seed's environments and learner."""
+    """One seed's learner, and the collector that feeds it."""
 
-    _briefing: Briefing
+    briefing: Briefing
+    collector: Collecting
 
-    def __init__(self, job: Job, seed: int, envs: HostEnvs) -> None:
+    def __init__(self, job: Job, seed: int, has_fillers: bool) -> None:
         self.job, self.seed, self.placement = job, seed, job.placement(1)
-        self.learner = job.learner(envs.has_fillers)
+        self.learner = job.learner(has_fillers)
         self.steps = self.iteration = 0
+        self.amendments = 0  # to rows of the replay
         self.tally = tally.empty_tally(job.algorithm)
-        self.is_spoilt = self._envs_failed = False
+        self.is_spoilt = False
         self._program = _program(self.learner, self.placement)
         self._key = self.placement.put(seeds.key_data(seeds.stream(seed, seeds.NOISE)))
         self._coefficients = self.placement.put(job.coefficients)
@@ -97,13 +103,10 @@ class Member:
         start = self.learner.start(job.first_knowledge(seed))
         self.state: Any = self.placement.put(start._replace(replay=allocate(start.replay)))
         self._run(None)
-        self._collector = Collector(envs, self.learner, self._briefing.policy.initial_memory(envs.n_envs))
 
     def advance(self, goal: int, deadline: float) -> None:
         while True:
-            self._envs_failed = True  # until they are known to be between two steps again
-            steps = self._collector.collect(self._briefing, deadline)
-            self._envs_failed = False
+            steps = self.collector.collect(self.briefing, deadline)
             if steps is None:
                 return
             if self.learner.whole_episodes and not steps.done[-1].all():
@@ -113,45 +116,35 @@ class Member:
                 return
 
     def save(self, index: int, snapshot: Snapshot) -> None:
-        state, collector = self.placement.view(self.state, 0), self._collector
+        state = self.placement.view(self.state, 0)
         facts: dict[str, Any] = {"steps": self.steps, "iteration": self.iteration, "envs": None}
         snapshot.facts["members"].append(facts)
-        snapshot.arrays.update(named_arrays((state._replace(replay=None), self._briefing, self.tally), f"{index}."))
-        snapshot.rings.update(save_replay(index, state.replay, self.iteration * self.learner.horizon))
-        try:
-            envs = None if self._envs_failed else collector.envs.snapshot()
-        except EnvError:
-            envs = None  # what has been learnt is still worth saving
-        if envs is not None:
-            facts |= {
-                "envs": envs.facts,
-                "rows": len(collector.rows),
-                "started": collector.observation is not None,
-            }
-            snapshot.arrays.update(named_arrays((collector.stacked(), collector.memory), f"{index}.collected."))
+        snapshot.arrays.update(named_arrays((state._replace(replay=None), self.briefing, self.tally), f"{index}."))
+        snapshot.rings.update(save_replay(index, state.replay, self.iteration * self.learner.horizon, self.amendments))
+        if standing := self.collector.standing():
+            envs, rows, memory, started = standing
+            facts |= {"envs": envs.facts, "rows": len(rows.reward), "started": started}
+            snapshot.arrays.update(named_arrays((rows, memory), f"{index}.collected."))
             snapshot.arrays.update({f"{index}.envs.{name}": array for name, array in envs.arrays.items()})
 
     def restore(self, index: int, snapshot: Snapshot) -> bool:
-        facts, collector = snapshot.facts["members"][index], self._collector
+        facts = snapshot.facts["members"][index]
         self.steps, self.iteration = facts["steps"], facts["iteration"]
         template = self.learner.start(self.placement.view(self.state.knowledge, 0))
-        state, self._briefing, self.tally = fill(
-            (template._replace(replay=None), self._briefing, self.tally), snapshot.arrays, f"{index}."
+        state, self.briefing, self.tally = fill(
+            (template._replace(replay=None), self.briefing, self.tally), snapshot.arrays, f"{index}."
         )
         state = state._replace(replay=restore_replay(index, template.replay, snapshot))
 
-        envs = Snapshot(within(f"{index}.envs.", snapshot.arrays), facts["envs"], {})
-        observation = collector.envs.restore(envs) if facts["envs"] else None
-        if observation is None:
-            state = self.learner.interrupt(state, self.iteration)
-        else:
-            collected = collector.blank(facts["rows"]), collector.memory
-            rows, collector.memory = fill(collected, snapshot.arrays, f"{index}.collected.")
-            collector.unstack(rows)
-            collector.observation = observation if facts["started"] else None
+        is_exact = False
+        if facts["envs"]:
+            envs = Snapshot(within(f"{index}.envs.", snapshot.arrays), facts["envs"], {})
+            blank = self.collector.blank(facts["rows"]), self.briefing.policy.initial_memory(self.job.algorithm.n_envs)
+            rows, memory = fill(blank, snapshot.arrays, f"{index}.collected.")
+            is_exact = self.collector.resume(Standing(envs, rows, memory, facts["started"]))
         self.state = None  # frees the empty replay before the full one is placed
-        self.state = self.placement.put(state)
-        return observation is not None
+        self.state = self.placement.put(state if is_exact else self.learner.interrupt(state, self.iteration))
+        return is_exact
 
     def _run(self, steps: Transition | None) -> None:
         """Learn from the steps, if there are any yet, and get the next briefing."""
@@ -161,7 +154,7 @@ class Member:
         self.is_spoilt = True
         shared = self._coefficients, progress, np.int32(self.iteration)
         self.state, results = self._program(self.state, (self._key, steps), shared)
-        self._briefing, added, finite = jax.tree.map(np.asarray, results)
+        self.briefing, added, finite = jax.tree.map(np.asarray, results)
         if steps is not None:
             self.steps, self.iteration, self.tally = (
                 self.steps + taken,

@@ -3,16 +3,18 @@
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from plaudit.algorithms.base import Algorithm
 from plaudit.core import seeds
 from plaudit.core.errors import DivergedError, EnvError, UsageError
+from plaudit.core.protocols import JaxEnv
 from plaudit.core.pytrees import fill, named_arrays
 from plaudit.core.records import Snapshot
 from plaudit.envs.compiled.source import JaxSource
+from plaudit.envs.compiled.twins import twin_of
 from plaudit.envs.sources import EnvSource
 from plaudit.experience.kinds import Episodes, Replay
 from plaudit.experience.rewards import RewardScale
@@ -66,10 +68,19 @@ class Job:
     step_timeout: float = 300
     device: str | None = None
     start_from: Policy | None = None
+    allows_twin: bool = True
+    client: Any = None  # of the Dask cluster on which to collect
 
     @functools.cached_property
     def coefficients(self) -> np.ndarray:
         return coefficients_of(self.algorithm)
+
+    @property
+    def twin(self) -> JaxEnv | None:
+        """The compiled twin to train on, in place of Gymnasium's environment."""
+        source = self.source
+        may = self.allows_twin and not self.algorithm.asynchronous
+        return twin_of(source.id) if may and source.id and not source.env_kwargs else None
 
     @property
     def horizon(self) -> int:

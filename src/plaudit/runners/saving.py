@@ -15,8 +15,8 @@ def allocate(shapes: Tree, slots: int | None = None) -> Tree:
     )
 
 
-def save_replay(index: int, replay: Tree, written: int) -> dict[str, Ring]:
-    return {} if replay is None else {f"replay-{index}": Ring(named_arrays(replay), written)}
+def save_replay(index: int, replay: Tree, written: int, amendments: int = 0) -> dict[str, Ring]:
+    return {} if replay is None else {f"replay-{index}": Ring(named_arrays(replay), written, amendments)}
 
 
 def restore_replay(index: int, template: Tree, snapshot: Snapshot) -> Tree:

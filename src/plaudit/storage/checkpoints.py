@@ -61,6 +61,7 @@ class Checkpoints:
         self._index_path = self.folder / INDEX_FILE
         # Stored rows are reused only if they are known to be this run's: it loaded or saved them.
         self._owns_rows = False
+        self._amendments = 0
 
     def exists(self) -> bool:
         return self._index_path.exists()
@@ -71,6 +72,9 @@ class Checkpoints:
 
     def save(self, snapshot: Snapshot) -> None:
         """Replace the checkpoint. If this fails, the old one stays."""
+        if (amendments := sum(ring.amendments for ring in snapshot.rings.values())) != self._amendments:
+            self._amendments = amendments
+            self.distrust_rows()
         previous = self._remove_unlisted()
         stored = previous.rings if previous and self._owns_rows else {}
         try:

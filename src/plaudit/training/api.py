@@ -1,11 +1,13 @@
 """`train` and `resume`."""
 
+import dataclasses
 import warnings
 from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from typing import Any, TypeAlias, overload
 
 from plaudit.algorithms import ALGORITHMS, Algorithm, fold_name
+from plaudit.core.cluster import Cluster, connect_if_given
 from plaudit.core.errors import UsageError, import_extra
 from plaudit.core.options import RunOptions
 from plaudit.policies.architecture import CODE_SETTINGS
@@ -35,6 +37,7 @@ def train(
     *,
     out: PathLike | None = None,
     config: PathLike | None = None,
+    cluster: "Cluster | None" = None,
     callback: Callbacks = None,
     quiet: bool = False,
     **settings: Any,
@@ -47,6 +50,7 @@ def train(
             "envpool:Id", or a JAX environment.
         out: A folder for the run. Without one nothing is written.
         config: A file of settings. Keywords outrank it, and it outranks a preset.
+        cluster: A Dask scheduler's address, or a `Client`. Its workers step the environments.
         callback: One function or several, each called with a `Progress` for every row of metrics.
         quiet: Show no progress.
         **settings: The run's (`steps`, `seed`, `seeds`, `target`, ...) and the algorithm's (`gamma`, ...).
@@ -54,8 +58,9 @@ def train(
     Returns:
         The run; with `seeds`, a list of runs.
     """
-    plan = make_plan(algorithm, env, config, settings)
-    return carry_out(plan, None if out is None else RunFolder(out), callback, quiet)
+    with connect_if_given(cluster) as client:
+        plan = make_plan(algorithm, env, config, settings, client)
+        return carry_out(plan, None if out is None else RunFolder(out), callback, quiet)
 
 
 def resume(
@@ -64,6 +69,7 @@ def resume(
     *,
     steps: int | str | None = None,
     algorithm: AlgorithmLike | None = None,
+    cluster: "Cluster | None" = None,
     callback: Callbacks = None,
     quiet: bool = False,
     **settings: Any,
@@ -73,18 +79,22 @@ def resume(
     `steps` sets a new total, to which schedules stretch, and lifts a `target` unless one is given again.
     A folder holds no code, so pass again an `env`, `algorithm`, `network` or `encoder` of your own.
     Options that don't change what is learnt, such as `save_every` and `n_workers`, may be set anew.
+    A folder never names a `cluster`: without one, the run goes on on this machine.
     """
     tune_jax()
     run_folder = RunFolder(folder)
     with closing(run_folder):
         config = run_folder.open()
         plan = _plan_again(run_folder, config, env, algorithm, settings | ({} if steps is None else {"steps": steps}))
-        return carry_out(plan, run_folder, callback, quiet, is_new=False)
+        with connect_if_given(cluster) as client:
+            return carry_out(dataclasses.replace(plan, client=client), run_folder, callback, quiet, is_new=False)
 
 
-def make_plan(algorithm: AlgorithmLike, env: Any, config: PathLike | None, settings: dict[str, Any]) -> Plan:
+def make_plan(
+    algorithm: AlgorithmLike, env: Any, config: PathLike | None, settings: dict[str, Any], client: Any = None
+) -> Plan:
     tune_jax()
-    return resolve(algorithm, env, settings_in(config, algorithm, env), settings)
+    return resolve(algorithm, env, settings_in(config, algorithm, env), settings, client)
 
 
 def settings_in(config: PathLike | None, algorithm: AlgorithmLike, env: Any) -> dict[str, Any]:
@@ -144,7 +154,7 @@ def _plan_again(folder: RunFolder, config: dict[str, Any], env: Any, algorithm: 
         raise damaged(folder.config, f"it lacks {error}") from None
     if config.get("part_of_run"):
         raise UsageError(f"{folder.path} is one seed of a larger run. Resume that: {folder.path.resolve().parent}")
-    changeable = RunOptions.declarations().keys() - {"seed", "seeds", "preset", "start_from", "ignore_keys"}
+    changeable = RunOptions.declarations().keys() - {"seed", "seeds", "preset", "start_from", "ignore_keys", "twin"}
     if fixed := changes.keys() - changeable - set(CODE_SETTINGS):
         raise UsageError(
             f"A resumed run cannot change {', '.join(sorted(fixed))}. It can change {', '.join(sorted(changeable))}. "

@@ -159,4 +159,7 @@ class Driver:
     def _resume_command(self) -> str:
         path = str(self._folder and self._folder.path)
         code = [f", {name}=..." for name in self._plan.unstored()]
-        return f"plaudit.resume({path!r}{''.join(code)})" if code else f"plaudit resume {shlex.quote(path)}"
+        keyword, flag = ("", "") if self._plan.client is None else (", cluster=...", " --cluster ADDRESS")
+        if code:
+            return f"plaudit.resume({path!r}{''.join(code)}{keyword})"
+        return f"plaudit resume {shlex.quote(path)}{flag}"

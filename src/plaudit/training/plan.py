@@ -8,6 +8,7 @@ from typing import Any
 
 import plaudit
 from plaudit.algorithms import ALGORITHMS, Algorithm, algorithm_named
+from plaudit.core.cluster import workers_of
 from plaudit.core.errors import UsageError
 from plaudit.core.options import FEWEST_TARGET_EPISODES, MOST_SEEDS, RunOptions
 from plaudit.core.settings import refuse_unknown
@@ -17,6 +18,7 @@ from plaudit.policies.architecture import CODE_SETTINGS, CRITIC_SHAPE
 from plaudit.policies.policy import Policy
 from plaudit.runners.job import Job
 from plaudit.storage.policy_file import load
+from plaudit.training.cluster_defaults import cluster_defaults
 from plaudit.training.presets import find_preset
 from plaudit.training.sources import Source, require_fit, source_of
 
@@ -31,6 +33,7 @@ class Plan:
     source: Source
     preset: str | None = None
     start_from: Policy | None = None
+    client: Any = None  # of a Dask cluster. It is no setting, so that no file can make us connect anywhere
 
     @cached_property
     def seeds(self) -> tuple[int, ...]:
@@ -45,8 +48,8 @@ class Plan:
     @cached_property
     def job(self) -> Job:
         options = self.options
-        settings = options.n_workers, options.step_timeout, options.device, self.start_from
-        return Job(self.algorithm, self.source, self.seeds, options.steps, *settings)
+        settings = options.n_workers, options.step_timeout, options.device, self.start_from, options.twin
+        return Job(self.algorithm, self.source, self.seeds, options.steps, *settings, self.client)
 
     @cached_property
     def log_every(self) -> int:
@@ -95,7 +98,9 @@ class Plan:
         }
 
 
-def resolve(algorithm: Any, env: Any, from_file: Mapping[str, Any], keywords: Mapping[str, Any]) -> Plan:
+def resolve(
+    algorithm: Any, env: Any, from_file: Mapping[str, Any], keywords: Mapping[str, Any], client: Any = None
+) -> Plan:
     kind = algorithm_class(algorithm)
     own = algorithm.given if isinstance(algorithm, Algorithm) else {}
     chosen = {**from_file, **own, **keywords}
@@ -123,10 +128,14 @@ def resolve(algorithm: Any, env: Any, from_file: Mapping[str, Any], keywords: Ma
                 if settings.get(name, value) != value:
                     raise UsageError(f"The policy to start from has {name}={value!r}. Leave {name} out.")
 
+    if client is not None:
+        options = options.with_values(twin=False)
+        implied |= cluster_defaults(kind(**implied | settings), settings, options.n_workers or len(workers_of(client)))
+
     resolved = _without_inert(kind, implied, settings, source.spaces)
     if objection := resolved.objection(source.spaces):
         raise UsageError(f"{objection} These algorithms fit it: {', '.join(algorithms_that_fit(source.spaces))}.")
-    return Plan(resolved, options, source, preset_name, start)
+    return Plan(resolved, options, source, preset_name, start, client)
 
 
 def algorithm_class(algorithm: Any) -> type[Algorithm]:
@@ -145,11 +154,13 @@ def _family(kind: type[Algorithm]) -> str:
 
 def _refuse_strangers(chosen: Mapping[str, Any], kind: type[Algorithm]) -> None:
     known = [*kind.declarations(), *RunOptions.declarations()]
+    if "cluster" in chosen:
+        raise UsageError("A file of settings cannot name a cluster. Take it out, and give --cluster or cluster=.")
     for name in chosen:
         owners = [other.name for other in ALGORITHMS.values() if name in other.declarations()]
         if owners and name not in known:
             raise UsageError(f"{kind.name} has no setting {name!r}; it belongs to {', '.join(owners)}. Leave it out.")
-    refuse_unknown(chosen, [*known, "out", "config", "quiet", "callback"], kind.name)
+    refuse_unknown(chosen, [*known, "out", "config", "quiet", "callback", "cluster"], kind.name)
 
 
 def _without_inert(kind: type[Algorithm], implied: dict[str, Any], chosen: dict[str, Any], spaces: Spaces) -> Algorithm:
