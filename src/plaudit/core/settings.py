@@ -34,6 +34,12 @@ class Declaration(NamedTuple):
         limits = " and ".join(f"{name.replace('_', ' ')} {bound:,}" for name, bound in self.limits.items())
         return describe(self.kind) + (f", {limits}" if limits else "")
 
+    @property
+    def shown(self) -> str:
+        """The default, as it would be typed."""
+        default = to_json(self.default)
+        return (",".join(map(str, default)) if isinstance(default, list) else str(default).lower()) or "none"
+
     def check(self, value: Any) -> Any:
         """The value in the declared type, or an error that says what is accepted."""
         try:
