@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from plaudit.studies.reports.statistics import interquartile_mean, mean_band, probability_of_improvement, rank_test
+from plaudit.studies.reports.statistics import interquartile_mean, mean, mean_band, probability_of_improvement, rank_test
 
 
 def strata(*lists):
@@ -55,7 +55,12 @@ def test_the_rank_test():
 
 def test_a_band_is_students_interval_within_the_seeds_range():
     values = np.array([[1, 0, 7], [2, 10, np.nan], [3, np.nan, np.nan], [4, np.nan, np.nan], [5, np.nan, np.nan]])
-    mean, low, high = mean_band(values)
-    assert mean.tolist() == [3, 5, 7]
+    middle, low, high = mean_band(values)
+    assert middle.tolist() == [3, 5, 7]
     assert (low[0], high[0]) == pytest.approx(stats.t.interval(0.95, 4, 3, stats.sem(values[:, 0])))
     assert (low[1:].tolist(), high[1:].tolist()) == ([0, 7], [10, 7])
+
+
+def test_the_mean_weighs_environments_equally():
+    estimate = mean(strata([0, 2], [10, 10, 10, 10]))
+    assert estimate == (5.5, (5, 6))

@@ -23,6 +23,11 @@ class Estimate(NamedTuple):
     interval: tuple[float, float] | None  # None if some environment has only one seed
 
 
+def mean(strata: Strata) -> Estimate:
+    means = [_resampled(len(stratum), place) @ np.sort(stratum) for place, stratum in enumerate(strata)]
+    return _estimate(np.mean(means, axis=0), strata)
+
+
 def interquartile_mean(strata: Strata) -> Estimate:
     """The mean of the scores without the lowest and the highest quarter, each rounded down to whole runs."""
     scores = np.concatenate([np.sort(stratum) for stratum in strata])
