@@ -62,6 +62,10 @@ def test_a_port_with_no_scheduler_is_named(impatience, is_listening):
         assert f"Cannot reach a Dask scheduler at {address}" in refusal(address)
 
 
+def test_tls_without_certificates_is_refused(cluster):
+    assert "check your TLS configuration" in refusal(cluster.address.replace("tcp", "tls"))
+
+
 @pytest.mark.parametrize(("version", "complaint"), [(None, "no plaudit"), ("0.0.1", "plaudit 0.0.1")])
 def test_a_worker_with_another_plaudit_is_named(cluster, version, complaint):
     def replace():

@@ -1,11 +1,13 @@
 """One run that collects on a cluster's workers."""
 
 import json
+import pickle
 import signal
 import sys
 import threading
 from pathlib import Path
 
+import equinox
 import gymnasium
 import numpy as np
 import pytest
@@ -16,6 +18,8 @@ from toy_tasks import Reach
 
 import plaudit
 from plaudit.cli.main import main
+from plaudit.core.shipping import ship
+from plaudit.policies.layers import Borrowed
 from plaudit.runners.cluster import crew
 from plaudit.storage.checkpoints import Checkpoints
 from plaudit.training.api import make_plan
@@ -163,6 +167,13 @@ def test_a_simulator_that_kills_every_worker_ends_the_run(cluster):
     assert "The run is kept" in caught.value.__notes__[-1]
 
 
+def test_a_collector_that_is_lost_again_and_again_ends_the_run_although_it_delivers(cluster, monkeypatch):
+    monkeypatch.setattr(crew, "MOST_RECENT_LOSSES", 2)
+    settings = PPO | {"n_workers": 1, "callback": lambda progress: cluster.kill_worker()}
+    with pytest.warns(UserWarning, match=REPLACED), pytest.raises(plaudit.ClusterError, match="lost 2 times"):
+        train_small("ppo", CORRIDOR, cluster=cluster.client, **settings)
+
+
 def test_a_simulators_exception_names_its_worker_and_its_line(cluster):
     with pytest.raises(plaudit.EnvError, match=r"Corridor-v0 \(copy \d\), at step .*the valve is stuck") as caught:
         train_small("ppo", CORRIDOR, cluster=cluster.client, env_kwargs=mishap(5, "raise"), **PPO)
@@ -237,6 +248,12 @@ def test_what_cannot_use_a_cluster_is_refused(cluster, env, settings, complaint)
     with pytest.raises(plaudit.UsageError, match=complaint):
         plaudit.train("a2c", env, cluster=cluster.client, out="run", **settings)
     assert not Path("run").exists()
+
+
+def test_a_network_of_ones_own_survives_the_way_to_a_worker():
+    layer = Borrowed.init(None, equinox.nn.Linear, 2, 3)
+    arrived = pickle.loads(ship(layer))
+    assert arrived.structure.rebuild(arrived.weights).out_features == 3
 
 
 def test_a_file_cannot_name_a_cluster(cluster):

@@ -1,5 +1,6 @@
 """Connects to a Dask cluster that someone else has started, and checks that its workers can run plaudit."""
 
+import logging
 import re
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
@@ -102,6 +103,7 @@ def patience() -> float:
 
 def _open(address: str) -> "Client":
     from distributed import Client
+    from distributed.utils import silence_logging_cmgr
 
     # Given an empty address, Dask would start a cluster of its own.
     if not (match := ADDRESS.fullmatch(address)) or not 0 < int(match["port"]) < 2**16:
@@ -112,8 +114,16 @@ def _open(address: str) -> "Client":
 
     class ImpatientClient(Client):
         def start(self, **options: Any) -> None:
-            # Dask's timeout leaves out the handshake, which a port that is not a scheduler's may never answer.
-            super().start(callback_timeout=2 * patience(), **options)
+            try:
+                # Dask's timeout leaves out the handshake, which a port that is not a scheduler's may never answer.
+                super().start(callback_timeout=2 * patience(), **options)
+            except BaseException:
+                self.close()  # left to the garbage collector, this can hang as the program exits
+                raise
+
+        def close(self, *arguments: Any, **options: Any) -> None:
+            with silence_logging_cmgr(logging.CRITICAL):  # or a lost scheduler gets a traceback beside our error
+                super().close(*arguments, **options)
 
     try:
         return ImpatientClient(address.rstrip("/"), timeout=patience(), set_as_default=False)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import io
+import pkgutil
 from typing import Any
 
 import cloudpickle
@@ -11,6 +12,9 @@ from plaudit.core.errors import UsageError
 
 class _Pickler(cloudpickle.Pickler):
     def reducer_override(self, obj: Any) -> Any:
+        if type(obj).__name__ == "_Missing" and type(obj).__module__.startswith("equinox"):
+            # The structure of a flattened module holds this marker, and Equinox knows it by its identity.
+            return pkgutil.resolve_name, (f"{type(obj).__module__}:MISSING",)
         reduced = super().reducer_override(obj)
         if reduced is NotImplemented or not isinstance(obj, type) or not type(obj).__module__.startswith("equinox"):
             return reduced

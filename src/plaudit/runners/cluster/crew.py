@@ -26,7 +26,9 @@ ANSWER_EVERY_SECONDS = 1.0  # a collector reports at least this often, so that s
 ROLL_CALL_SECONDS = 1.0
 VACANCY_SECONDS = 30.0  # how long to wait for a worker, or for a free thread on one
 LISTED_SECONDS = 2.0  # how long the scheduler may still list a worker that has died
-MOST_LOSSES = 3  # of one post, with nothing delivered in between
+# Pre-emption does not strike one post this often, so the simulator must be to blame:
+MOST_LOSSES_IN_A_ROW = 3  # with nothing delivered in between
+MOST_RECENT_LOSSES, RECENT_MINUTES = 5, 10
 
 
 class Reply(NamedTuple):
@@ -83,6 +85,7 @@ class Crew:
             recipe,
         )
         self.losses = [0] * size  # in a row: whoever takes a post's work sets its count back
+        self._lost_at: list[list[float]] = [[] for _ in range(size)]
         self._links: dict[int, Link] = {}
         self._busy: set[int] = set()
         self._answered: SimpleQueue[tuple[int, Link]] = SimpleQueue()
@@ -219,8 +222,12 @@ class Crew:
         self._vacant_since[post], self._shunned_until[link.address] = now, now + shun_seconds
         self._last_loss, self._next_roll_call, self._crowded = f"the worker at {link.address} {complaint}", 0, None
         self.losses[post] += 1
-        if self.losses[post] >= MOST_LOSSES:
-            raise self._give_up(f"A collector of {self._name} was lost {MOST_LOSSES} times in a row")
+        recent = self._lost_at[post] = [then for then in self._lost_at[post] if now - then < 60 * RECENT_MINUTES] + [
+            now
+        ]
+        if self.losses[post] >= MOST_LOSSES_IN_A_ROW or len(recent) >= MOST_RECENT_LOSSES:
+            times = max(self.losses[post], len(recent))
+            raise self._give_up(f"A collector of {self._name} was lost {times} times in quick succession")
         warnings.warn(f"A collector of {self._name} is being replaced: {self._last_loss}.", stacklevel=1)
 
     def _give_up(self, what: str) -> ClusterError:
