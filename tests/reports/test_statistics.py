@@ -2,7 +2,13 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from plaudit.studies.reports.statistics import interquartile_mean, mean, mean_band, probability_of_improvement, rank_test
+from plaudit.studies.reports.statistics import (
+    interquartile_mean,
+    mean,
+    mean_band,
+    probability_of_improvement,
+    rank_test,
+)
 
 
 def strata(*lists):

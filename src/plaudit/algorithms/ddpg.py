@@ -31,7 +31,7 @@ class DDPG(OffPolicy):
     name = "ddpg"
     metrics = ("value_loss", "q")
 
-    n_critics = 1
+    n_critics: int = 1
     n_steps = 3
     saturation_coef: float = setting(1e-3, "The weight of a penalty that keeps the actor's tanh alive.", at_least=0)
     noise_std: Scheduled = setting(0.2, "The exploration noise's deviation, in half-ranges.", at_least=0)

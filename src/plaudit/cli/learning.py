@@ -1,25 +1,19 @@
 """The subcommands that train."""
 
 import contextlib
-import re
 import statistics
 import textwrap
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
-from cyclopts import App, Parameter
+from cyclopts import App
 
-from plaudit.cli.arguments import EnvKwargs, Switch, parse_env_kwargs
+from plaudit.cli.arguments import EnvKwargs, Flags, Switch, parse_settings
 from plaudit.core.cluster import connect_if_given
-from plaudit.core.errors import UsageError
 from plaudit.core.options import RunOptions
-from plaudit.core.settings import Settings, to_json
+from plaudit.core.settings import Settings
 
 if TYPE_CHECKING:
     from plaudit.training.results import Run
-
-# Settings are declared by the algorithms, which are slow to import, so their flags are gathered unread.
-Flags = Annotated[str, Parameter(allow_leading_hyphen=True, show=False)]
-FLAG = re.compile(r"--([A-Za-z][\w-]*)(?:=(.*))?", re.DOTALL)
 
 
 def train(
@@ -44,7 +38,7 @@ def train(
         cluster: The address of a Dask scheduler, whose workers then step the environments.
         quiet: Show no progress.
     """
-    settings = _settings(flags, env_kwargs)
+    settings = parse_settings(flags, env_kwargs)
     from plaudit.storage.run_folder import RunFolder, fresh_folder
     from plaudit.training.api import carry_out, make_plan
 
@@ -73,7 +67,7 @@ def resume(
         cluster: The address of a Dask scheduler. Without one, the run goes on on this machine.
         quiet: Show no progress.
     """
-    settings = _settings(flags, None)
+    settings = parse_settings(flags, None)
     from plaudit.storage.run_folder import RunFolder
     from plaudit.training import api
 
@@ -99,34 +93,10 @@ def _describe(title: str, kind: type[Settings], *hidden: str) -> str:
     lines = [f"{title}:"]
     for name, declared in kind.declarations().items():
         if name not in hidden:
-            default = to_json(declared.default)
-            default = ",".join(map(str, default)) if isinstance(default, list) else str(default).lower()
-            text = f"{declared.help} [{default or 'none'}]"
+            text = f"{declared.help} [{declared.shown}]"
             flag = f"  --{name.replace('_', '-')}  "
             lines.append(textwrap.fill(text, 100, initial_indent=f"{flag:30}", subsequent_indent=" " * 30))
     return "\n".join(lines) + "\n"
-
-
-def _settings(flags: tuple[str, ...], env_kwargs: list[str] | None) -> dict[str, Any]:
-    """`--name value...` as {name: value}. A bare `--name` is true, and `--no-name` false."""
-    values: dict[str, list[str]] = {}
-    for token in flags:
-        if flag := FLAG.fullmatch(token):
-            name = flag[1].lower().replace("-", "_")
-            if name in values:
-                raise UsageError(f"--{flag[1]} is given twice. Give it once.")
-            values[name] = [] if flag[2] is None else [flag[2]]
-        elif values:
-            values[name].append(token)
-        else:
-            raise UsageError(f"{token!r} was not expected. A setting is given as --name value.")
-    settings: dict[str, Any] = {"env_kwargs": parse_env_kwargs(env_kwargs)} if env_kwargs else {}
-    for name, given in values.items():
-        if given:
-            settings[name] = given[0] if len(given) == 1 else given
-        else:
-            settings[name.removeprefix("no_")] = not name.startswith("no_")
-    return settings
 
 
 def _report(result: "Run | list[Run]", folder: Any, target: float | None) -> None:

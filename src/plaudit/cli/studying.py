@@ -6,9 +6,7 @@ from typing import TYPE_CHECKING, Annotated, TypeAlias
 from cyclopts import Parameter
 
 import plaudit
-from plaudit.cli.arguments import EnvKwargs, Switch
-from plaudit.cli.learning import Flags
-from plaudit.cli.learning import _settings as parse_settings
+from plaudit.cli.arguments import EnvKwargs, Flags, Switch, parse_settings
 from plaudit.core.errors import PlauditError
 from plaudit.studies.tuning.options import TuneOptions
 

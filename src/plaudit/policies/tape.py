@@ -59,7 +59,7 @@ class Tape:
         self._once: list[Call] = []
         self._every_time: list[Call] = []
         self._changing = list(self._arguments)
-        self._results = jax.tree.structure(shapes).unflatten(self._record(traced, buffers))
+        self._results = jax.tree.unflatten(jax.tree.structure(shapes), self._record(traced, buffers))
 
     def load(self, weights: Tree) -> None:
         for buffer, value in zip(self._weights, jax.tree.leaves(weights), strict=True):
@@ -82,7 +82,7 @@ class Tape:
         )
 
         def read(variables: Any) -> list[np.ndarray]:
-            return [np.array(v.val, v.aval.dtype) if isinstance(v, Literal) else values[v] for v in variables]
+            return [_constant(v) if isinstance(v, Literal) else values[v] for v in variables]
 
         for equation in jaxpr.eqns:
             name, inputs, parameters = equation.primitive.name, read(equation.invars), equation.params
@@ -101,6 +101,10 @@ class Tape:
                     self._once += _calls(name, inputs, outputs[0], parameters)
             values.update(zip(equation.outvars, outputs, strict=True))
         return read(jaxpr.outvars)
+
+
+def _constant(literal: Any) -> np.ndarray:
+    return np.array(literal.val, literal.aval.dtype)
 
 
 def _calls(name: str, inputs: list[np.ndarray], out: np.ndarray, parameters: dict[str, Any]) -> list[Call]:

@@ -77,7 +77,7 @@ class Collector:
     def stacked(self) -> Transition:
         """The rows so far, [T, N, ...]."""
         table = np.frombuffer(b"".join(self.rows), self._row_type)
-        return self._structure.unflatten([table[name].copy() for name in self._row_type.names or ()])
+        return jax.tree.unflatten(self._structure, [table[name].copy() for name in self._row_type.names or ()])
 
     def unstack(self, steps: Transition) -> None:
         leaves = jax.tree.leaves(steps)
@@ -87,14 +87,14 @@ class Collector:
         return blank_transitions(self.envs.spaces, (length, self.envs.n_envs), self._with_valid)
 
     def _acting(self, briefing: Briefing) -> Callable[[Observation, Memory, Parts], Decision]:
-        policy, n_envs = briefing.policy, self.envs.n_envs
-        if self._may_record and policy.suits_numpy(n_envs):
-            self._may_record = False
+        policy = briefing.policy
+        may_record, self._may_record = self._may_record, False
+        if may_record and policy.suits_numpy(self.envs.n_envs):
             observation, noise = jax.tree.map(lambda array: array[0], (self.blank(1).observation, briefing.noise))
             with suppress(UnrecordableError):
                 self._tape = Tape(_decide, policy, observation, self._first_memory, noise)
         if self._tape is None or briefing.blind:
-            return partial(_decide, policy, act=policy.acting(n_envs), blind=True if briefing.blind else None)
+            return partial(_decide, policy, blind=True if briefing.blind else None)
         self._tape.load(policy)
         run = self._tape.run
 
@@ -118,6 +118,6 @@ class Collector:
         return jax.tree.map(lambda real, blank: np.concatenate([real, blank]), steps, padding)
 
 
-def _decide(policy: Policy, *seen: Any, act: Callable[..., Any] | None = None, blind: bool | None = None) -> Decision:
-    action, memory = (act or policy.act)(*seen, blind)
+def _decide(policy: Policy, observation: Observation, memory: Memory, noise: Parts, blind: Any = None) -> Decision:
+    action, memory = policy.acting(len(noise[0]))(observation, memory, noise, blind)
     return action, policy.actor.codec.to_env(action), memory

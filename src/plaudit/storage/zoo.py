@@ -22,6 +22,7 @@ RENAMED = {
     "normalize.norm_reward": "normalize_rewards",
     "policy_kwargs.log_std_init": "log_std_init",
     "policy_kwargs.ortho_init": "ortho_init",
+    "policy_kwargs.n_critics": "n_critics",
     "policy_kwargs.lstm_hidden_size": "memory_size",
 }
 
@@ -43,7 +44,6 @@ CHOICES: dict[str, list[tuple[Any, Settings]]] = {
     "policy_kwargs.optimizer_kwargs": [({"eps": 1e-5}, {})],
     "policy_kwargs.enable_critic_lstm": [(True, {})],
     "policy_kwargs.n_lstm_layers": [(1, {})],
-    "policy_kwargs.n_critics": [(2, {})],
     "policy_kwargs.use_sde": [(False, {})],
     "use_sde": [(False, {})],
     "use_sde_at_warmup": [(False, {})],

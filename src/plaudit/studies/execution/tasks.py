@@ -11,7 +11,6 @@ from plaudit.core.errors import UsageError
 from plaudit.core.options import RunOptions
 from plaudit.core.shipping import ship
 from plaudit.envs.compiled.source import JaxSource
-from plaudit.envs.compiled.twins import twin_of
 from plaudit.experience.kinds import Replay
 from plaudit.studies.execution.messages import DONE_FILE
 from plaudit.training.plan import Plan
@@ -85,6 +84,5 @@ def seeds_in(folder: Path) -> range:
 
 def _gains_from_batching(plan: Plan) -> bool:
     """Small compiled steps do. A replay's minibatches fill a core already, and host environments take turns."""
-    source, algorithm = plan.source, plan.algorithm
-    is_compiled = isinstance(source, JaxSource) or bool(source.id and not source.env_kwargs and twin_of(source.id))
+    algorithm, is_compiled = plan.algorithm, isinstance(plan.source, JaxSource) or plan.job.twin is not None
     return is_compiled and not algorithm.asynchronous and not isinstance(algorithm.experience(), Replay)
