@@ -182,14 +182,14 @@ def test_a_simulators_exception_names_its_worker_and_its_line(cluster):
 
 
 def test_a_worker_that_lacks_the_environment_is_named(cluster, capsys, monkeypatch):
-    Path("only_here.py").write_text(
+    Path("on_the_client.py").write_text(
         "import gymnasium, toy_hosts\nclass Mine(toy_hosts.Counter): pass\ngymnasium.register('OnlyHere-v0', Mine)"
     )
     monkeypatch.setattr(sys, "path", list(sys.path))
-    assert main(["train", "a2c", "only_here:OnlyHere-v0", "--cluster", cluster.address]) == 1
+    assert main(["train", "a2c", "on_the_client:OnlyHere-v0", "--cluster", cluster.address]) == 1
     error = capsys.readouterr().err
     assert error.startswith("error: The worker at tcp://127.0.0.1:")
-    assert "cannot make OnlyHere-v0: ModuleNotFoundError: No module named 'only_here'" in error
+    assert "cannot make OnlyHere-v0: ModuleNotFoundError: No module named 'on_the_client'" in error
     assert not list(Path("runs").iterdir())
 
 

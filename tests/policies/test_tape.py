@@ -1,9 +1,12 @@
+from functools import partial
+
+import gymnasium
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 from gymnasium import spaces as gym
-from helpers import spaces_of
+from helpers import spaces_of, train_small
 
 import plaudit
 from plaudit.core.records import Observation
@@ -58,10 +61,33 @@ def test_a_tape_acts_as_the_policy_does(case, n):
             for got, wanted in zip(
                 *map(jax.tree.leaves, (tape.run(jax.tree.leaves(arguments)), expected)), strict=True
             ):
-                np.testing.assert_allclose(got, wanted, rtol=1e-5, atol=1e-6, strict=True)
+                np.testing.assert_allclose(got.astype(wanted.dtype), wanted, rtol=1e-5, atol=1e-6, strict=True)
             memory = expected[2]
 
 
 def test_what_a_tape_cannot_do_is_refused():
     with pytest.raises(UnrecordableError, match="sin"):
         Tape(lambda weights, x: jnp.sin(x), (), np.ones(2, np.float32))
+
+
+class Picky(gymnasium.Env):
+    observation_space = VECTOR
+
+    def __init__(self, action_space):
+        self.action_space = action_space
+
+    def reset(self, *, seed=None, options=None):
+        return np.zeros(4, np.float32), {}
+
+    def step(self, action):
+        assert action in self.action_space
+        return np.zeros(4, np.float32), 0.0, False, False, {}
+
+
+@pytest.mark.parametrize(
+    "space",
+    [gym.Discrete(2, start=2**40), gym.Box(0.1, 0.1 + 1e-12, (2,), np.float64), gym.Box(-0.1, 0.7, (2,), np.float64)],
+    ids=["far choices", "narrow range", "float64"],
+)
+def test_actions_beyond_32_bits_reach_the_environment_whole(space):
+    assert train_small("a2c", partial(Picky, space), steps=40).steps == 40

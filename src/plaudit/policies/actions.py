@@ -41,6 +41,7 @@ class Choices:
         self.exists = np.arange(self.noise_shape[1]) < part.choices[:, None]
         self.table = (np.cumsum(self.exists) - 1).reshape(self.noise_shape).astype(np.int32)
         self.is_ragged = not self.exists.all()
+        self.fits_32_bits = _fits_int32(part)
 
     def distribution(self, outputs: Array, log_std: Array, mask: Array | None) -> Categorical:
         logits = outputs[..., self.outputs]
@@ -84,6 +85,7 @@ class Ranges:
         )
         self.low, self.high = _float32_within(low, +1), _float32_within(high, -1)
         self.is_unit = bool((self.centre == 0).all() and (self.radius == 1).all())
+        self.fits_32_bits = _fits_int32(part) if self.is_whole else bool((self.low <= self.high).all())
 
     def distribution(self, outputs: Array, log_std: Array, mask: Array | None) -> Any:
         mean = outputs[..., self.means]
@@ -112,7 +114,7 @@ class Ranges:
             return action
         action = _cast(action, part.dtype)
         # A range narrower than float32's spacing can only be met in the space's own dtype.
-        return action.clip(part.low, part.high) if action.dtype == part.dtype else action
+        return action.clip(part.low, part.high) if xp is np else action
 
 
 class ActionCodec:
@@ -130,6 +132,8 @@ class ActionCodec:
                 self.parts.append(Ranges(part, self.n_outputs, self.n_continuous, family))
                 self.n_continuous += part.size
             self.n_outputs += self.parts[-1].n_outputs
+        # Whether JAX's types are wide enough for `to_env` to give the values that it does in NumPy.
+        self.fits_32_bits = all(part.fits_32_bits for part in self.parts)
         self.n_combinations = math.prod(
             part.noise_shape[1] ** part.noise_shape[0] for part in self.parts if isinstance(part, Choices)
         )
@@ -176,6 +180,10 @@ def _soft_limit(raw: Array) -> Array:
 
 def _cast(array: Array, dtype: np.dtype) -> Array:
     return array.astype(dtype if type(array) is np.ndarray else jax.dtypes.canonicalize_dtype(dtype))
+
+
+def _fits_int32(part: Part) -> bool:
+    return bool((np.abs(np.array([part.low, part.high], np.float64)) < 2**31).all())
 
 
 def _float32_within(bound: np.ndarray, inward: int) -> np.ndarray:

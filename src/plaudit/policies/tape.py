@@ -51,8 +51,7 @@ class Tape:
     """`function(weights, *arguments)` for arrays shaped like these. Each `run` writes over the last one's results."""
 
     def __init__(self, function: Callable[..., Tree], weights: Tree, *arguments: Tree) -> None:
-        with jax.enable_x64(True):  # NumPy has 64-bit types, whatever JAX is set to
-            traced, shapes = jax.make_jaxpr(function, return_shape=True)(weights, *arguments)
+        traced, shapes = jax.make_jaxpr(function, return_shape=True)(weights, *arguments)
         buffers = [np.empty(shape.shape, shape.dtype) for shape in traced.in_avals]
         count = len(jax.tree.leaves(weights))
         self._weights, self._arguments = buffers[:count], buffers[count:]

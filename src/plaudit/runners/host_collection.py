@@ -89,7 +89,7 @@ class Collector:
     def _acting(self, briefing: Briefing) -> Callable[[Observation, Memory, Parts], Decision]:
         policy = briefing.policy
         may_record, self._may_record = self._may_record, False
-        if may_record and policy.suits_numpy(self.envs.n_envs):
+        if may_record and policy.suits_numpy(self.envs.n_envs) and policy.actor.codec.fits_32_bits:
             observation, noise = jax.tree.map(lambda array: array[0], (self.blank(1).observation, briefing.noise))
             with suppress(UnrecordableError):
                 self._tape = Tape(_decide, policy, observation, self._first_memory, noise)
