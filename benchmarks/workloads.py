@@ -98,4 +98,6 @@ WORKLOADS = {
     "race-pendulum": Workload(
         "sac", PENDULUM, ZOO_PENDULUM, SB3_SBX, target=-200, budget=20_000, interval=250, large=True, **RACE
     ),
+    # SBX takes a quarter of an hour. Its usual 125,000 updates, at its rate on sac-halfcheetah, stand in for it.
+    "race-halfcheetah": Workload("sac", CHEETAH, LARGE_SAC, target=5000, **RACE),
 }

@@ -6,21 +6,18 @@ from collections.abc import Sequence
 from contextlib import ExitStack, closing
 from typing import Any, TypeAlias, overload
 
-from plaudit.algorithms import ALGORITHMS, Algorithm, fold_name
+from plaudit.algorithms import Algorithm, fold_name
 from plaudit.core.cluster import Cluster, connect_if_given
 from plaudit.core.errors import UsageError, import_extra
-from plaudit.core.options import RunOptions
-from plaudit.policies.architecture import CODE_SETTINGS
 from plaudit.runners.choice import check_memory, open_runner
 from plaudit.runners.process_tuning import tune_jax
 from plaudit.storage.atomic import PathLike
-from plaudit.storage.checkpoints import Checkpoints
 from plaudit.storage.run_folder import RunFolder
-from plaudit.storage.versions import damaged
 from plaudit.training.display import Display, Observer
 from plaudit.training.driver import Driver
 from plaudit.training.plan import Plan, algorithm_class, resolve
 from plaudit.training.results import Callback, Run
+from plaudit.training.resuming import plan_again
 from plaudit.training.signals import deferred_signals
 
 AlgorithmLike: TypeAlias = str | Algorithm | type[Algorithm]
@@ -85,7 +82,7 @@ def resume(
     run_folder = RunFolder(folder)
     with closing(run_folder):
         config = run_folder.open()
-        plan = _plan_again(run_folder, config, env, algorithm, settings | ({} if steps is None else {"steps": steps}))
+        plan = plan_again(run_folder, config, env, algorithm, settings | ({} if steps is None else {"steps": steps}))
         with connect_if_given(cluster) as client:
             return carry_out(dataclasses.replace(plan, client=client), run_folder, callback, quiet, is_new=False)
 
@@ -145,42 +142,3 @@ def drive(
         if folder and is_new:
             stack.enter_context(closing(folder)).create(plan.config())
         return Driver(plan, runner, folder, callbacks, observer, stops).run()
-
-
-def _plan_again(folder: RunFolder, config: dict[str, Any], env: Any, algorithm: Any, changes: dict[str, Any]) -> Plan:
-    try:
-        name, stored_env, stored = config["algorithm"], config["env"], {**config["run"], **config["settings"]}
-    except (KeyError, TypeError) as error:
-        raise damaged(folder.config, f"it lacks {error}") from None
-    if config.get("part_of_run"):
-        raise UsageError(f"{folder.path} is one seed of a larger run. Resume that: {folder.path.resolve().parent}")
-    changeable = RunOptions.declarations().keys() - {"seed", "seeds", "preset", "start_from", "ignore_keys", "twin"}
-    if fixed := changes.keys() - changeable - set(CODE_SETTINGS):
-        raise UsageError(
-            f"A resumed run cannot change {', '.join(sorted(fixed))}. It can change {', '.join(sorted(changeable))}. "
-            f"For the rest, begin a new run with start_from={str(folder.path)!r}."
-        )
-    if isinstance(algorithm, Algorithm):
-        changes = {key: value for key, value in algorithm.given.items() if key in CODE_SETTINGS} | changes
-    lacking = [key for key in CODE_SETTINGS if stored.get(key) and key not in changes]
-    lacking += ["env"] * (env is None and stored_env is None) + ["algorithm"] * (
-        algorithm is None and name not in ALGORITHMS
-    )
-    if lacking:
-        raise UsageError(
-            f"The run in {folder.path} was made with code of your own, which a folder does not hold. Pass it "
-            f"again from Python: plaudit.resume({str(folder.path)!r}{''.join(f', {key}=...' for key in lacking)})"
-        )
-    kind = algorithm_class(algorithm or name)
-    if kind.name != name:
-        raise UsageError(f"The run in {folder.path} is {name}'s, not {kind.name}'s. Pass the algorithm it began with.")
-
-    if "steps" in changes and RunOptions(steps=changes["steps"]).steps != stored["steps"]:
-        stored["target"] = None
-    if env is not None and not isinstance(env, str) and stored_env is not None:
-        stored["env_kwargs"] = None  # they were the id's
-    # The stored settings have the preset in them, and a checkpoint has the starting policy.
-    stored["preset"] = None
-    if Checkpoints(folder.checkpoint).exists():
-        stored["start_from"] = None
-    return resolve(kind, stored_env if env is None else env, stored, changes)

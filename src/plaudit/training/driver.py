@@ -1,7 +1,6 @@
 """The one loop: advance, log, evaluate and save, whatever the algorithm and the runner."""
 
 import contextlib
-import shlex
 import statistics
 import time
 
@@ -17,6 +16,7 @@ from plaudit.training.evaluation import Interrupted
 from plaudit.training.journal import Journal
 from plaudit.training.plan import Plan
 from plaudit.training.results import Callback, Run
+from plaudit.training.resuming import resume_command
 
 MOST_SAVING_SHARE = 0.015  # of the time; the default interval stretches to keep to this
 SECONDS_A_TURN = 0.25  # how long the runner may go without a look at signals and the display
@@ -56,7 +56,8 @@ class Driver:
                 with contextlib.suppress(PlauditError):  # the first error is the one to report
                     self._save()
                 if self._folder and not isinstance(error, FileError | FloatingPointError):
-                    error.add_note(f"The run is kept. Once that is mended, go on with: {self._resume_command()}")
+                    command = resume_command(self._folder, self._plan)
+                    error.add_note(f"The run is kept. Once that is mended, go on with: {command}")
                 raise
             self._show(is_last=True)
             self._display.close()
@@ -94,7 +95,7 @@ class Driver:
             for journal in self._journals:
                 journal.write_policies()  # the closing evaluation may have changed which is best
             if self._signals:
-                self._display.stopped(runs[0].steps, self._resume_command())
+                self._display.stopped(runs[0].steps, resume_command(self._folder, self._plan))
         return runs
 
     def _show(self, is_last: bool = False) -> None:
@@ -155,11 +156,3 @@ class Driver:
             self._folder.write_config(self._plan.config())
             for seed in () if self._plan.options.seeds is None else self._plan.seeds:
                 self._folder.seed_folder(seed).write_config(self._plan.config(seed) | {"part_of_run": True})
-
-    def _resume_command(self) -> str:
-        path = str(self._folder and self._folder.path)
-        code = [f", {name}=..." for name in self._plan.unstored()]
-        keyword, flag = ("", "") if self._plan.client is None else (", cluster=...", " --cluster ADDRESS")
-        if code:
-            return f"plaudit.resume({path!r}{''.join(code)}{keyword})"
-        return f"plaudit resume {shlex.quote(path)}{flag}"

@@ -14,7 +14,7 @@ from plaudit.core.options import FEWEST_TARGET_EPISODES, MOST_SEEDS, RunOptions
 from plaudit.core.settings import refuse_unknown
 from plaudit.core.spaces import Spaces
 from plaudit.experience.kinds import Replay
-from plaudit.policies.architecture import CODE_SETTINGS, CRITIC_SHAPE
+from plaudit.policies.architecture import CRITIC_SHAPE
 from plaudit.policies.policy import Policy
 from plaudit.runners.job import Job
 from plaudit.storage.policy_file import load
@@ -77,11 +77,6 @@ class Plan:
         """The id and arguments that make the environment again, or (None, {}) if JSON cannot hold them."""
         kwargs = self.source.env_kwargs
         return (self.source.id, kwargs) if _is_json(kwargs) else (None, {})
-
-    def unstored(self) -> list[str]:
-        """The arguments that are code, which `resume` must be given again."""
-        code = [name for name in CODE_SETTINGS if getattr(self.algorithm, name)]
-        return code + ["env"] * (self.stored_env[0] is None) + ["algorithm"] * (self.algorithm.name not in ALGORITHMS)
 
     def config(self, seed: int | None = None) -> dict[str, Any]:
         """What config.json holds, for the whole run or for one of its seeds."""
