@@ -23,8 +23,6 @@ app = App(
 COMMANDS: list[Any] = [
     learning.train,
     learning.resume,
-    reporting.report,
-    reporting.explain,
     inspecting.evaluate,
     inspecting.watch,
     inspecting.export,
@@ -32,6 +30,8 @@ COMMANDS: list[Any] = [
     studying.compare,
     studying.study,
     studying.tune,
+    reporting.report,
+    reporting.explain,
 ]
 for order, command in enumerate(COMMANDS):
     app.command(command, sort_key=order)
