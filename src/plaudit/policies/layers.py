@@ -92,6 +92,8 @@ class MLP:
         return cls(tuple(layers), ACTIVATIONS[activation], layer_norm)
 
     def __call__(self, x: Array) -> Array:
+        if x.ndim == 3 and len(x) == 1:  # a minibatch. With the extra axis, XLA transposes each layer's gradient
+            return self(x[0])[None]
         for layer in self.layers[:-1]:
             x = self.activation(normalize_layer(layer(x)) if self.layer_norm else layer(x))
         return self.layers[-1](x)
