@@ -22,6 +22,8 @@ def train(job, out, steps, **options):
     plain = {"normalize_observations": False, "normalize_rewards": False}
     if "buffer_size" in job.settings:
         plain |= {"n_steps": 1, "layer_norm": False}
+    if "frame_stack" in job.settings:
+        plain["share_encoder"] = True  # as the peers do, and as plaudit's Atari preset does
     options |= {
         "steps": steps,
         "seed": job.seed,

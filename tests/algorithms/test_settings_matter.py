@@ -29,6 +29,7 @@ OTHER_VALUES = {
     "cg_max_steps": 1,
     "encoder": print,
 }
+REFUSED_HERE = "memory_size sequence_length burn_in encoder share_encoder critic_only_keys longest_episode"
 BASE = {"ddpg": {"learning_rate": 0.03}, "td3": {"learning_rate": 0.03}}  # so that the actor saturates
 BASE |= {"trpo": {"target_kl": 30.0, "cg_damping": 1e-3}}  # so that the line search rejects steps
 
@@ -67,7 +68,7 @@ baseline = functools.cache(learnt)
 
 @pytest.mark.parametrize(("algorithm", "name", "value"), list(cases()))
 def test_a_setting_changes_the_result_or_is_refused(algorithm, name, value):
-    if name in ("memory_size", "sequence_length", "burn_in", "encoder", "critic_only_keys", "longest_episode"):
+    if name in REFUSED_HERE.split():
         with pytest.raises(plaudit.PlauditError, match=name):
             learnt(algorithm, **{name: value})
     else:

@@ -150,6 +150,16 @@ def test_ppo_learns_each_kind_of_space(arguments):
     assert run.evaluation.mean >= 0.95
 
 
+def test_a_shared_encoder_learns_and_resumes():
+    def make():
+        return Echo(*IMAGE, *BIT)
+
+    run = train("ppo", make, steps=40_000, target=0.95, eval_episodes=20, share_encoder=True, out="run")
+    assert run.evaluation.mean >= 0.95
+    assert 0.3 < run.value(IMAGE[1][0]) < 1.1
+    assert plaudit.resume("run", make, steps=run.steps + 1, quiet=True).evaluation.mean >= 0.95
+
+
 def test_a_space_with_no_fixed_size_is_named_and_can_be_dropped():
     def make():
         return Strict(spaces.Dict(view=spaces.Discrete(2), notes=spaces.Tuple([spaces.Text(5)])), spaces.Discrete(2))

@@ -6,6 +6,7 @@ import numpy as np
 
 from plaudit import maths
 from plaudit.algorithms.base import Metrics, State, Trainee
+from plaudit.algorithms.shared_encoder import SharingSurrogate
 from plaudit.algorithms.surrogate import Comparison, Evidence, Surrogate
 from plaudit.core.arrays import Array, Key
 from plaudit.core.pytrees import select
@@ -19,7 +20,7 @@ USUAL_CLIP_RANGE = 0.2  # clip_fraction is measured against this where nothing i
 BETA_LIMITS = 1e-6, 1e6  # halved to 0, β could never recover
 
 
-class PPO(Surrogate):
+class PPO(SharingSurrogate):
     """Epochs of minibatch ascent on L^CLIP. To try another loss, override `objective`."""
 
     name = "ppo"
@@ -45,7 +46,7 @@ class PPO(Surrogate):
         ) -> tuple[tuple[Trainee, Array], Array]:
             def loss(network: Actor) -> tuple[Array, Comparison]:
                 new = minibatch.compare(network, valid)
-                return -(self.objective(new) + self.ent_coef * new.entropy.mean()), new
+                return new.critic_loss - (self.objective(new) + self.ent_coef * new.entropy.mean()), new
 
             actor, stopped = carry
             gradient, new = jax.grad(loss, has_aux=True)(actor.network)

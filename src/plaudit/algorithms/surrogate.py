@@ -28,6 +28,7 @@ class Comparison(NamedTuple):
     advantages: Array
     kl: Array  # the exact KL(π_old(·|s) ‖ π_θ(·|s))
     entropy: Array
+    critic_loss: Array = 0.0  # for the minibatch, where the critic is fitted along with the actor
 
 
 class Evidence(NamedTuple):
@@ -44,6 +45,10 @@ class Evidence(NamedTuple):
         measures = log_ratio, self.advantages, self.old_policy.kl(policy), policy.entropy()
         log_ratio, *others = measures if valid is None else (jnp.where(valid, measure, 0) for measure in measures)
         return Comparison(jnp.exp(log_ratio), *others)
+
+
+def squared_error(values: Array, targets: Array, valid: Array | None) -> Array:
+    return jnp.mean(jnp.square(values - targets if valid is None else (values - targets) * valid))
 
 
 class Surrogate(OnPolicy):
@@ -76,9 +81,7 @@ class Surrogate(OnPolicy):
         advantages, targets = self.gae(state, batch, self.gae_lambda)
 
         def fit_actor() -> tuple[Trainee, Metrics]:
-            old_policy = state.actor.network(batch.observation).per_sample()
-            evidence = Evidence(batch.observation, batch.action, old_policy, self.prepared(advantages, batch))
-            return self.fit_actor(state.actor, evidence, batch.valid, key)
+            return self.fit_actor(state.actor, self.evidence(state, batch, advantages), batch.valid, key)
 
         (actor, metrics), (critic, value_loss) = side_by_side(
             fit_actor, lambda: self.fit_critic(state.critic, batch, targets, key)
@@ -87,14 +90,17 @@ class Surrogate(OnPolicy):
         metrics = metrics | {"value_loss": value_loss, "explained_variance": explained}
         return state._replace(actor=actor, critic=critic), metrics
 
+    def evidence(self, state: State, batch: Batch, advantages: Array) -> Evidence:
+        old_policy = state.actor.network(batch.observation).per_sample()
+        return Evidence(batch.observation, batch.action, old_policy, self.prepared(advantages, batch))
+
     def fit_actor(self, actor: Trainee, evidence: Evidence, valid: Array | None, key: Key) -> tuple[Trainee, Metrics]:
         raise NotImplementedError
 
     def fit_critic(self, critic: Trainee | None, batch: Batch, targets: Array, key: Key) -> tuple[Trainee, Array]:
         def step(critic: Trainee, minibatch: tuple[Inputs, Array], valid: Array | None) -> tuple[Trainee, Array]:
             def loss(network: Critic) -> tuple[Array, Array]:
-                errors = network(minibatch[0]) - minibatch[1]
-                squared = jnp.mean(jnp.square(errors if valid is None else errors * valid))
+                squared = squared_error(network(minibatch[0]), minibatch[1], valid)
                 return self.vf_coef * squared, squared
 
             gradient, squared = jax.grad(loss, has_aux=True)(critic.network)

@@ -1,5 +1,6 @@
 """Actors and critics. Each is a body, which encodes and remembers, under one or more heads."""
 
+import dataclasses
 from typing import Any, Literal, NamedTuple
 
 import jax
@@ -49,11 +50,16 @@ class Body:
             return self.step(inputs.parts, memory)[0]
         return self.unroll(inputs.parts, inputs.done, tuple(array[0] for array in memory))[0]
 
-    def encode(self, parts: Parts) -> Array:
+    def features(self, parts: Parts) -> Parts:
+        """A vector for each part that it sees."""
         features = []
         for index, encoder, brightest in zip(self.sees, self.encoders, self.brightest, strict=True):
             x = parts[index]
             features.append(x if brightest is None else encode_images(encoder, x.astype(jnp.float32) * (1 / brightest)))
+        return tuple(features)
+
+    def encode(self, parts: Parts) -> Array:
+        features = self.features(parts)
         return features[0] if len(features) == 1 else namespace(features[0]).concatenate(features, axis=-1)
 
     def step(self, parts: Parts, memory: Memory) -> tuple[Array, Memory]:
@@ -131,3 +137,13 @@ class QCritic:
     def expected(self, inputs: Inputs, policy: Joint, action: Parts) -> Array:
         """The lowest head's Q, averaged over the policy's choices, with the action's continuous parts."""
         return (policy.choice_probabilities() * self.table(inputs, action).min(0)).sum(-1)
+
+
+def features_for(network: Actor, inputs: Inputs) -> Inputs:
+    """Inputs for a network `without_encoders`, by way of this one's."""
+    return inputs._replace(parts=network.body.features(inputs.parts))
+
+
+def without_encoders(network: Any) -> Any:
+    nothing = (None,) * len(network.body.sees)
+    return dataclasses.replace(network, body=dataclasses.replace(network.body, encoders=nothing, brightest=nothing))
