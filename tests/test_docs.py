@@ -3,7 +3,7 @@
 import re
 import runpy
 import shlex
-import sys
+import shutil
 from pathlib import Path
 
 import pytest
@@ -23,6 +23,7 @@ READINGS = [
     ["algorithms", "lesson"],
     ["own-environment", "long-runs", "clusters"],
     ["studies"],
+    ["clipping"],
 ]
 
 
@@ -47,8 +48,7 @@ def cut_short(monkeypatch):
         return all_tasks(folder, cells)[: 2 if folder.path.name == "check" else 1]
 
     monkeypatch.setattr(StudyFolder, "tasks", first_task)
-    monkeypatch.syspath_prepend(ROOT / "examples")
-    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.syspath_prepend(shutil.copytree(ROOT / "examples", Path("examples").absolute()))
 
 
 @pytest.mark.parametrize("names", READINGS, ids=lambda names: names[0])

@@ -150,6 +150,12 @@ def test_ppo_learns_each_kind_of_space(arguments):
     assert run.evaluation.mean >= 0.95
 
 
+def test_trpo_differentiates_twice_through_a_cnn():
+    run = train("trpo", lambda: Echo(*IMAGE, *BIT), steps=64, n_steps=8, batch_size=64, n_epochs=1)
+    assert run.metrics[0]["step_rejected"] == 0
+    assert 0 < run.metrics[0]["kl"] <= 0.01
+
+
 def test_a_shared_encoder_learns_and_resumes():
     def make():
         return Echo(*IMAGE, *BIT)

@@ -152,7 +152,7 @@ def _placement_of(job: Job) -> Placement:
     # share one memory.
     if placement.slots or learner.whole_episodes or (learner.ring and placement.devices[0].platform == "cpu"):
         return placement
-    return placement.sharded(n_envs, getattr(job.algorithm, "batch_size", n_envs * job.horizon))
+    return placement.sharded(n_envs, getattr(job.algorithm, "batch_size", None) or n_envs * job.horizon)
 
 
 @functools.lru_cache(maxsize=32)
