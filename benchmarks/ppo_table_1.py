@@ -44,7 +44,7 @@ def random_return(env_id):
 
 
 def shown(estimate):
-    return "{:.2f} ({:.2f} to {:.2f})".format(estimate.value, *estimate.interval)
+    return f"{estimate.value:.2f}" + (" ({:.2f} to {:.2f})".format(*estimate.interval) if estimate.interval else "")
 
 
 def main():
