@@ -76,8 +76,7 @@ class Collector:
 
     def stacked(self) -> Transition:
         """The rows so far, [T, N, ...]."""
-        table = np.frombuffer(b"".join(self.rows), self._row_type)
-        return jax.tree.unflatten(self._structure, [table[name].copy() for name in self._row_type.names or ()])
+        return self._unpacked(b"".join(self.rows))
 
     def unstack(self, steps: Transition) -> None:
         leaves = jax.tree.leaves(steps)
@@ -108,7 +107,11 @@ class Collector:
         """Whose episode is still going, where each environment plays just one."""
         if not self._learner.whole_episodes:
             return None
-        return ~self.stacked().done[-1] if self.rows else np.ones(self.envs.n_envs, bool)
+        return ~self._unpacked(self.rows[-1]).done[0] if self.rows else np.ones(self.envs.n_envs, bool)
+
+    def _unpacked(self, rows: bytes) -> Transition:
+        table = np.frombuffer(rows, self._row_type)
+        return jax.tree.unflatten(self._structure, [table[name].copy() for name in self._row_type.names or ()])
 
     def _padded(self, steps: Transition) -> Transition:
         length = SHORTEST_PADDING
