@@ -4,6 +4,7 @@ import dataclasses
 import json
 from contextlib import closing
 from pathlib import Path
+from unittest.mock import Mock
 
 import gymnasium
 import pytest
@@ -13,6 +14,7 @@ import plaudit
 from plaudit.cli.main import main
 from plaudit.storage.run_folder import RunFolder
 from plaudit.studies.execution.mirror import Watcher, apply
+from plaudit.studies.execution.pool import Pool
 from plaudit.studies.grid import Grid
 from plaudit.studies.study_file import read_study
 from plaudit.studies.study_folder import StudyFolder
@@ -28,6 +30,20 @@ def tasks_of(variants, envs="CartPole-v1", **settings):
 
 def paths(tasks):
     return [task.folder.relative_to("study").as_posix() for task in tasks]
+
+
+@pytest.mark.parametrize(("jobs", "buffer_size", "workers"), [(None, 1000, 8), (None, 5 * 10**7, 2), (6, 5 * 10**7, 6)])
+def test_no_more_workers_start_than_their_replays_leave_room_for(monkeypatch, jobs, buffer_size, workers):
+    # Pendulum's transition takes 34 bytes, so with the larger replay a worker needs 0.6 + 1.7 GB.
+    for name, value in {"usable_cores": lambda: 16, "free_bytes": lambda: 5 * 10**9, "start_worker": Mock}.items():
+        monkeypatch.setattr(f"plaudit.studies.execution.pool.{name}", value)
+    (task,) = tasks_of("sac", "Pendulum-v1", seeds=1, buffer_size=buffer_size)
+    pool, started = Pool(jobs), 0
+    pool.check([task])
+    while pool.has_room:
+        pool.start(task)
+        started += 1
+    assert started == workers
 
 
 def begin(tasks):

@@ -9,7 +9,8 @@ from typing import Any, TypeAlias, overload
 from plaudit.algorithms import Algorithm, fold_name
 from plaudit.core.cluster import Cluster, connect_if_given
 from plaudit.core.errors import UsageError, import_extra
-from plaudit.runners.choice import check_memory, open_runner
+from plaudit.runners.choice import open_runner
+from plaudit.runners.memory import check_memory
 from plaudit.runners.process_tuning import tune_jax
 from plaudit.storage.atomic import PathLike
 from plaudit.storage.run_folder import RunFolder
