@@ -8,7 +8,7 @@ from gymnasium import spaces
 
 import plaudit
 from plaudit.core.options import RunOptions
-from plaudit.training.driver import Driver
+from plaudit.training.archive import Archive
 
 CAPACITY, LEARNING_STEPS = 1_000_000, 2_000
 
@@ -24,14 +24,14 @@ class Noise:
 
 
 def main():
-    durations, save = [], Driver._save
+    durations, save = [], Archive.save
 
-    def timed_save(driver):
+    def timed_save(archive, seconds):
         start = time.perf_counter()
-        save(driver)
+        save(archive, seconds)
         durations.append(time.perf_counter() - start)
 
-    Driver._save = timed_save
+    Archive.save = timed_save
     sizes = {"n_envs": 100, "gradient_steps": -1, "buffer_size": CAPACITY, "learning_starts": CAPACITY}
     with tempfile.TemporaryDirectory() as out:
         plaudit.train("sac", Noise(), steps=CAPACITY, out=out, eval_episodes=0, quiet=True, **sizes)

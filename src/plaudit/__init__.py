@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from plaudit.training.api import train as train
     from plaudit.training.evaluation import evaluate as evaluate
 
-__version__ = "0.2.0"
+__version__ = "0.2.1"
 
 _HOMES = {
     "algorithms": "A2C A3C DDPG PPO QAC SAC TD3 TRPO OneStepAC PPOPenalty Reinforce ReinforceBaseline",

@@ -8,6 +8,7 @@ import pytest
 
 from plaudit.studies.reports.curves import curve_of
 from plaudit.studies.reports.grid import arrange
+from plaudit.studies.reports.results_file import result_rows
 from plaudit.studies.reports.runs import find_runs
 from plaudit.studies.reports.standings import rank
 from plaudit.studies.reports.verdict import judge
@@ -89,6 +90,33 @@ def test_unfinished_runs_are_scored_only_if_nothing_else_can_be(write_variant, w
     assert verdict.cautions[0].startswith("Not finished: 1 of 3 runs, from b.")
 
 
+def diverge(folder):
+    (folder / "diverged.txt").touch()
+
+
+def test_a_variant_cannot_win_by_diverging(write_variant, write_run):
+    write_variant("steady", "steady", [50] * 5)
+    write_variant("rash", "rash", [60, 60])
+    for seed in (2, 3, 4):
+        diverge(write_run(f"rash/{seed}", 11 * seed, seed, rows=2, evaluated=False))
+    grid, standings, verdict = conclude()
+    # The lowest row is seed 2's first, of 20. The middle three of (20, 20, 20, 60, 60) average 33.3.
+    assert [standings.iqm[name].value for name in ("steady", "rash")] == pytest.approx([50, 100 / 3])
+    assert [caution[:34] for caution in verdict.cautions] == ["Diverged: 3 of 10 runs, from rash."]
+    rows = [row for row in result_rows(grid, Path()) if not row["finished"]]
+    assert [(row["return"], row["measure"]) for row in rows] == [(20, "diverged")] * 3
+
+
+def test_a_run_that_diverged_speaks_for_its_variant_only_once_the_rest_are_over(write_variant, write_run):
+    for name in "ab":
+        write_variant(name, name, [10])
+    write_variant("c", "c", [99], rows=2)
+    diverge(write_run("c/early", 0, seed=1, rows=0))
+    assert list(conclude()[1].iqm) == ["a", "b"]
+    diverge(Path("c/A-v0/seed-0"))
+    assert {name: score.value for name, score in conclude()[1].iqm.items()} == {"a": 10, "b": 10, "c": 6}
+
+
 def test_a_run_that_reached_its_target_is_finished(write_run):
     write_run("a", 475, rows=2, run={"target": 475})
     write_run("b", 474, rows=2, run={"target": 475})
@@ -168,7 +196,17 @@ def test_a_curve_ends_where_most_seeds_have(write_run):
     assert (curve.x[[0, -1]].tolist(), curve.mean[[0, -1]].tolist()) == ([100, 300], [20, 27])
 
 
-def test_a_finished_seed_stays_in_the_mean(write_run):
+def test_the_run_that_had_to_compile_looks_no_slower(write_run):
+    for seed, start in enumerate([30, 1]):
+        rows = f"steps,seconds,return\n1,{start},5\n2,{start + 2},7\n"
+        (write_run(str(seed), 0, seed) / "metrics.csv").write_text(rows)
+    curve = curve_of(find_runs([Path()])[0], "seconds", "return")
+    assert (curve.x.tolist(), curve.mean.tolist()) == ([0, 2], [5, 7])
+
+
+def test_a_seed_that_is_over_stays_in_the_mean(write_run):
     write_run("quick", 11, rows=2, run={"target": 10})
     write_run("slow", 5, seed=1)
-    assert curve_of(find_runs([Path()])[0], "steps", "return").mean[-1] == (10 + 4) / 2
+    write_run("slow too", 5, seed=2)
+    diverge(write_run("broken", -1, seed=3, rows=1))
+    assert curve_of(find_runs([Path()])[0], "steps", "return").mean[-1] == (10 + 4 + 4 - 2) / 4

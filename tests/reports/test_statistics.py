@@ -23,6 +23,13 @@ def test_the_interquartile_mean_is_scipys_trimmed_mean(envs, seeds):
     assert (estimate.interval is None) == (seeds == 1)
 
 
+@pytest.mark.parametrize("seeds", range(5, 30, 2))
+def test_a_zero_is_exact(seeds):
+    assert interquartile_mean(strata([0] * (seeds - 1) + [1])).interval[0] == 0
+    assert interquartile_mean(strata([0] * (seeds - 1) + [-1])).value == 0
+    assert interquartile_mean(strata(np.arange(seeds) - seeds // 2)).value == 0
+
+
 def test_intervals_match_scipys_bootstrap_of_each_environment_apart():
     rng = np.random.default_rng(1)
     x1, x2, y1, y2 = (rng.normal(mean, 1, 12) for mean in (0.5, 3, 0, 3))

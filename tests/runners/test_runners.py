@@ -1,5 +1,6 @@
 import dataclasses
 import itertools
+from pathlib import Path
 
 import gymnasium
 import jax
@@ -149,6 +150,7 @@ def test_weights_that_blow_up_stop_the_run(env):
         train_small("ppo", env, steps=5000, learning_rate=1e38, out="run")
     with pytest.raises(plaudit.FileError, match="has not saved a policy"):
         plaudit.load("run")
+    assert "Lower learning_rate" in Path("run/diverged.txt").read_text()
 
 
 def test_a_replay_that_cannot_fit_is_refused_with_the_figures():

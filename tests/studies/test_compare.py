@@ -57,7 +57,7 @@ def test_the_commands_train_skip_what_is_done_and_hand_on_tuned_settings(shared_
     assert len(Path("study/results.csv").read_text().splitlines()) == 1 + 4
 
 
-def test_a_seed_that_diverges_does_not_take_its_batch_with_it(shared_worker):
+def test_a_seed_that_diverges_is_marked_and_does_not_take_its_batch_with_it(shared_worker):
     class Unlucky(plaudit.A2C):
         def init(self, spaces, rng):
             is_doomed = rng.bit_generator.seed_seq.entropy == 1
@@ -69,8 +69,12 @@ def test_a_seed_that_diverges_does_not_take_its_batch_with_it(shared_worker):
     study = plaudit.compare(Unlucky, "CartPole-v1", out="study", seeds=2, quiet=True, **HOST_RUN)
     assert len(study.failures) == 1
     assert study.failures[0].startswith("Unlucky on CartPole-v1, seed 1: Unlucky diverged")
-    assert [row["seed"] for row in study.rows if row["finished"]] == [0]
+    assert [(row["finished"], row["measure"]) for row in study.rows] == [(True, "evaluation"), (False, "diverged")]
     assert sorted(path.name for path in Path("study/Unlucky/CartPole-v1").iterdir()) == ["seed-0", "seed-1"]
+
+    with pytest.raises(plaudit.DivergedError):
+        plaudit.train(Unlucky, "CartPole-v1", out="run", seeds=2, quiet=True, **HOST_RUN)
+    assert list(Path("run").rglob("diverged.txt")) == [Path("run/seed-1/diverged.txt")]
 
 
 def test_a_failure_or_a_dead_worker_loses_nothing_else(shared_worker, tmp_path, capsys):

@@ -150,6 +150,13 @@ def test_what_cannot_be_resumed_says_why():
         assert Path("run/config.json").read_text() == before
 
 
+def test_a_run_that_goes_on_is_no_longer_marked_as_diverged():
+    train_small("ppo", Reach(), steps=999, out="run", callback=stop_at(1))
+    Path("run/diverged.txt").touch()
+    plaudit.resume("run", Reach(), quiet=True)
+    assert not Path("run/diverged.txt").exists()
+
+
 def test_two_runs_cannot_write_one_folder():
     def intrude(progress):
         with pytest.raises(plaudit.FileError, match="Another run is writing"):

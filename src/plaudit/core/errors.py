@@ -32,6 +32,10 @@ class ClusterError(PlauditError, RuntimeError):
 class DivergedError(PlauditError, FloatingPointError):
     """Training produced weights that are not finite."""
 
+    def __init__(self, message: str, seed: int | None = None) -> None:
+        super().__init__(message)
+        self.seed = seed  # None if it came from another process, as only a run of one seed can
+
 
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence that offers the known name nearest to a misspelt one, or else lists a short set."""

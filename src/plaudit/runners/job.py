@@ -139,7 +139,7 @@ class Job:
             cause = (
                 f"The weights of the {broken} are not finite. Lower learning_rate ({algorithm.learning_rate}){unset}"
             )
-        raise DivergedError(f"{algorithm.name} diverged by step {steps:,} with seed {seed}. {cause}.")
+        raise DivergedError(f"{algorithm.name} diverged by step {steps:,} with seed {seed}. {cause}.", seed)
 
     def endless_episode(self) -> EnvError:
         return EnvError(

@@ -26,6 +26,7 @@ class RunFolder:
         self.policy = self.path / "policy.safetensors"
         self.best = self.path / "best.safetensors"
         self.checkpoint = self.path / "checkpoint"
+        self.diverged = self.path / "diverged.txt"
         self._lock: filelock.BaseFileLock | None = None
 
     def seed_folder(self, seed: int) -> "RunFolder":
@@ -70,8 +71,8 @@ class RunFolder:
         write_json(self.config, config)
 
     def _check_unused(self) -> None:
-        ours = [self.config, self.metrics, self.policy, self.best, self.checkpoint, *self.path.glob("seed-*")]
-        taken = [path.name for path in ours if path.exists()]
+        ours = [self.config, self.metrics, self.policy, self.best, self.checkpoint, self.diverged]
+        taken = [path.name for path in [*ours, *self.path.glob("seed-*")] if path.exists()]
         if self.config.exists():
             raise FileError(
                 f"{self.path} holds a run already, or at least a config.json. Choose another folder, "

@@ -4,7 +4,10 @@ import json
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeVar
+
+import numpy as np
 
 from plaudit.studies.reports.runs import LoggedRun
 
@@ -23,6 +26,15 @@ class Grid:
     @property
     def runs(self) -> list[LoggedRun]:
         return [run for runs in self.cells.values() for run in runs]
+
+    @cached_property
+    def floors(self) -> dict[str, float]:
+        """The lowest return that any run has logged on each environment, in training or evaluation."""
+        logged: dict[str, list[Any]] = defaultdict(list)
+        for (_, env), runs in self.cells.items():
+            logged[env] += [run.columns.get(column, []) for run in runs for column in ("return", "eval_return")]
+        pooled = {env: np.concatenate(returns) for env, returns in logged.items()}
+        return {env: float(np.nanmin(returns)) for env, returns in pooled.items() if np.isfinite(returns).any()}
 
     def on(self, env: str) -> dict[str, list[LoggedRun]]:
         return {variant: self.cells[variant, env] for variant in self.variants if (variant, env) in self.cells}

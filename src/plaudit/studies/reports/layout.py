@@ -59,8 +59,8 @@ def _curves(figures: Figures) -> Iterator[Html]:
     if len(figures.grid.variants) > MOST_SERIES:
         method += f" Only the best {MOST_SERIES} variants are drawn; the tables have the rest."
     clock = (
-        "Seconds include compiling and evaluating. Seeds that trained together share a clock, and runs that "
-        "shared a machine slowed each other, so compare times only between runs that were made alike."
+        "Seconds count from a run's first row of metrics, which leaves out compiling. Seeds that trained together "
+        "share a clock, and runs that shared a machine slowed each other, so compare only runs that were made alike."
     )
     views = [
         ("Learning, by steps", method, figures.by_steps),
@@ -143,7 +143,9 @@ def _diagnostics(figures: Figures) -> Iterator[Html]:
 def _missing(grid: Grid, problems: Sequence[str]) -> Iterator[Html]:
     lines = [*problems]
     lines += [
-        f"{run.folder}: {run.steps:,} of {run.settings['steps']:,} steps." for run in grid.runs if not run.finished
+        f"{run.folder}: {'diverged after ' * run.diverged}{run.steps:,} of {run.settings['steps']:,} steps."
+        for run in grid.runs
+        if not run.finished
     ]
     if len(lines) > MOST_LISTED:
         lines[MOST_LISTED:] = [f"And {len(lines) - MOST_LISTED:,} more."]

@@ -18,6 +18,8 @@ def result_rows(grid: Grid, base: Path) -> list[dict[str, Any]]:
     for variant, env, run in [*((*cell, run) for cell, runs in grid.cells.items() for run in runs), *grid.repeats]:
         training = None if run.training_return is None else float(f"{run.training_return:.6g}")
         score, measure = (training, "training") if run.evaluation is None else (run.evaluation, "evaluation")
+        if run.diverged:
+            score, measure = grid.floors.get(env), "diverged"
         scores = score, None if score is None else measure, training
         progress = run.steps, run.last("seconds"), run.finished, Path(os.path.relpath(run.folder, base)).as_posix()
         values = variant, run.algorithm, env, run.seed, *scores, *progress

@@ -40,6 +40,7 @@ class LoggedRun:
     seed: int
     settings: dict[str, Any]
     columns: dict[str, np.ndarray]
+    diverged: bool = False
 
     def last(self, column: str) -> float | None:
         values = self.columns.get(column, np.empty(0))
@@ -54,6 +55,10 @@ class LoggedRun:
         target, evaluation = self.settings["target"], self.last("eval_return")
         is_on_target = target is not None and evaluation is not None and evaluation >= float(f"{target:.6g}")
         return self.steps >= self.settings["steps"] or is_on_target
+
+    @property
+    def is_over(self) -> bool:
+        return self.finished or self.diverged
 
     @property
     def evaluation(self) -> float | None:
@@ -122,7 +127,8 @@ def _read_runs(folder: RunFolder, variant: Variant | None) -> list[LoggedRun]:
             settings["n_workers"] = options.get("n_workers")
         if options.get("seeds") is None:
             (seed,) = seeds
-            return [LoggedRun(folder.path, variant, algorithm, env, seed, settings, _read_columns(folder.metrics))]
+            logged = _read_columns(folder.metrics), os.path.exists(folder.diverged)
+            return [LoggedRun(folder.path, variant, algorithm, env, seed, settings, *logged)]
     except (*MALFORMED, AttributeError) as error:
         raise damaged(folder.config, repr(error)) from error
     # The seeds of a larger run are found in their own folders, once they have begun.

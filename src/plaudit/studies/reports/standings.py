@@ -56,7 +56,11 @@ def rank(grid: Grid, measure: str | None) -> Standings:
     measure, is_provisional = _choose_measure(grid, measure)
     scores = {}
     for cell, runs in grid.cells.items():
-        values = [_score(run, measure) for run in runs if run.finished or is_provisional]
+        values = [
+            # Leaving out a run that diverged would flatter its variant.
+            grid.floors.get(cell[1]) if run.diverged else _score(run, measure)
+            for run in scorable(runs, is_provisional)
+        ]
         if known := [value for value in values if value is not None]:
             scores[cell] = np.array(known)
 
@@ -78,6 +82,13 @@ def rank(grid: Grid, measure: str | None) -> Standings:
     return Standings(measure, is_provisional, scores, by_env, envs, {name: iqm[name] for name in ranked}, duels)
 
 
+def scorable(runs: list[LoggedRun], is_provisional: bool = False) -> list[LoggedRun]:
+    """Those of a cell that are over. Runs that diverge end first, so alone they do not speak for the rest."""
+    if is_provisional or all(run.diverged for run in runs):
+        return runs
+    return [run for run in runs if run.is_over] if any(run.finished for run in runs) else []
+
+
 def _score(run: LoggedRun, measure: str) -> float | None:
     return run.evaluation if measure == "evaluation" else run.training_return
 
@@ -89,7 +100,7 @@ def _choose_measure(grid: Grid, wanted: str | None) -> tuple[str, bool]:
         if all(run.evaluation is None for run in finished):
             raise UsageError("No run has a closing evaluation. Leave measure out, to use the training returns.")
         return wanted, False
-    done = {variant for (variant, _), runs in grid.cells.items() if any(run.finished for run in runs)}
+    done = {variant for (variant, _), runs in grid.cells.items() if scorable(runs)}
     begun = {
         variant for (variant, _), runs in grid.cells.items() if any(run.training_return is not None for run in runs)
     }

@@ -14,6 +14,7 @@ from scipy import special
 
 RESAMPLES = 2_000
 ALPHA = 0.05  # so intervals are at 95%
+ROUNDING = 1e-12  # a share this small is what is left of an exact zero
 
 Strata: TypeAlias = Sequence[np.ndarray]
 
@@ -34,7 +35,10 @@ def interquartile_mean(strata: Strata) -> Estimate:
     weights = np.hstack([_resampled(len(stratum), place) for place, stratum in enumerate(strata)]) / len(strata)
     order, cut = np.argsort(scores, kind="stable"), len(scores) // 4 / len(scores)
     kept = np.diff(np.cumsum(weights[:, order], axis=1).clip(cut, 1 - cut), prepend=cut)
-    return _estimate(kept @ scores[order] / (1 - 2 * cut), strata)
+    kept[kept < ROUNDING] = 0
+    sums = kept @ scores[order]
+    sums[np.abs(sums) < ROUNDING * (kept @ np.abs(scores[order]))] = 0
+    return _estimate(sums / (1 - 2 * cut), strata)
 
 
 def probability_of_improvement(ours: Strata, theirs: Strata) -> Estimate:

@@ -1,11 +1,12 @@
 """Says in plain words what the numbers show, and what they cannot."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from plaudit.studies.pages.wording import count, listing, number
 from plaudit.studies.reports.grid import Grid
-from plaudit.studies.reports.standings import MEASURES, Standings
+from plaudit.studies.reports.runs import LoggedRun
+from plaudit.studies.reports.standings import MEASURES, Standings, scorable
 from plaudit.studies.reports.statistics import Estimate
 
 FEW_SEEDS, ADVISED_SEEDS = 5, 10  # under the first, bootstrap intervals are far too narrow
@@ -84,22 +85,28 @@ def _answer(standings: Standings) -> tuple[str, list[str]]:
 
 def _about_runs(grid: Grid, standings: Standings) -> list[str]:
     cautions, runs = [], grid.runs
-    behind = [variant for (variant, _), cell in grid.cells.items() for run in cell if not run.finished]
-    if behind:
+
+    def tally(is_meant: Callable[[LoggedRun], bool]) -> str:
+        variants = [variant for (variant, _), cell in grid.cells.items() for run in cell if is_meant(run)]
+        names = listing(list(dict.fromkeys(variants)))
+        return f"{len(variants):,} of {count(len(runs), 'run')}, from {names}" if variants else ""
+
+    if diverged := tally(lambda run: run.diverged):
+        cautions.append(f"Diverged: {diverged}. Each scores the lowest return that any run logged on its environment.")
+    if behind := tally(lambda run: not run.is_over):
         fate = (
             "Each is scored where it stands, so the result is provisional."
             if standings.is_provisional
             else "They are in the curves but not the scores, which flatters a variant if its runs broke down."
         )
-        names = listing(list(dict.fromkeys(behind)))
-        cautions.append(f"Not finished: {len(behind):,} of {count(len(runs), 'run')}, from {names}. {fate}")
+        cautions.append(f"Not finished: {behind}. {fate}")
     evaluated = [run.evaluation is not None for run in runs if run.finished]
     if standings.measure == "training" and any(evaluated) and not all(evaluated):
         cautions.append(
             f"No closing evaluation was made of {count(evaluated.count(False), 'finished run')}, "
             "so every run is scored by its training return."
         )
-    eligible = len(runs) if standings.is_provisional else len(evaluated)
+    eligible = sum(len(scorable(cell, standings.is_provisional)) for cell in grid.cells.values())
     if unscored := eligible - sum(map(len, standings.scores.values())):
         cautions.append(f"Left out for having no {MEASURES[standings.measure]}: {count(unscored, 'run')}.")
     if grid.repeats:
