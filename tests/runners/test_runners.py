@@ -153,6 +153,41 @@ def test_weights_that_blow_up_stop_the_run(env):
     assert "Lower learning_rate" in Path("run/diverged.txt").read_text()
 
 
+@dataclasses.dataclass(frozen=True)
+class Huge(Reach):
+    def step(self, state, action, key):
+        return state, jnp.full(2, 1e25) + action.sum(), action.sum(), False
+
+
+@pytest.mark.parametrize(
+    ("env", "learning_rate", "cause"),
+    [("Pendulum-v1", 1e3, "Lower learning_rate"), (Huge(), 1e-3, "too large to square")],
+    ids=["weights", "statistics"],
+)
+def test_a_divergence_is_put_down_to_what_broke_first(env, learning_rate, cause):
+    with pytest.raises(plaudit.DivergedError, match=cause):
+        train("a2c", env, steps=60_000, preset=None, optimizer="sgd", max_grad_norm=None, learning_rate=learning_rate)
+
+
+@pytest.mark.filterwarnings("ignore:.*encountered in dot")
+@pytest.mark.parametrize("steps", [40, 4], ids=["training", "evaluation"])
+def test_an_environment_is_never_handed_the_action_of_weights_that_overflow(steps):
+    class Overflowing(plaudit.A2C):
+        def apply(self, state, gradient):
+            network = jax.tree.map(lambda weights: weights * 1e30, state.actor.network)
+            return state._replace(actor=state.actor._replace(network=network))
+
+    class Fussy(gymnasium.Wrapper):
+        def step(self, action):
+            assert np.isfinite(action).all()
+            return super().step(action)
+
+    settings = {"n_envs": 1, "n_steps": 4, "activation": "relu", "eval_episodes": 1, "steps": steps, "out": "run"}
+    with pytest.raises(plaudit.DivergedError, match=r"by step 4 with seed 0\. The policy gave an action that is not"):
+        train(Overflowing, lambda: Fussy(gymnasium.make("Pendulum-v1")), **settings)
+    assert [path.name for path in Path("run").glob("[dp]*")] == ["diverged.txt"]
+
+
 def test_a_replay_that_cannot_fit_is_refused_with_the_figures():
     with pytest.raises(plaudit.UsageError, match=r"1,000,000,000 transitions of 26 bytes needs 26,000.0 GB"):
         train("sac", Reach(), buffer_size=10**9, seeds=1000)

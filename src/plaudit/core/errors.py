@@ -30,11 +30,11 @@ class ClusterError(PlauditError, RuntimeError):
 
 
 class DivergedError(PlauditError, FloatingPointError):
-    """Training produced weights that are not finite."""
+    """Training produced weights or actions that are not finite."""
 
     def __init__(self, message: str, seed: int | None = None) -> None:
         super().__init__(message)
-        self.seed = seed  # None if it came from another process, as only a run of one seed can
+        self.seed = seed  # None where the run has only one
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

@@ -3,13 +3,13 @@
 A batch of observations is held as *columns*: one array [N, ...] for each part, and last the mask, if any.
 """
 
-import sys
 from collections.abc import Callable, Mapping
 from itertools import starmap
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from plaudit.core.arrays import is_finite
 from plaudit.core.masks import flat_mask, starved
 from plaudit.core.records import Observation
 from plaudit.core.spaces import MASK_KEY, Part, Spaces
@@ -19,7 +19,6 @@ Columns: TypeAlias = list[np.ndarray]
 MaskPlace: TypeAlias = Literal["observation", "info", "method"]
 MASK_METHOD = "action_masks"
 LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
-TOP_BYTES = slice(3 if sys.byteorder == "little" else 0, None, 4)  # of float32s: the sign and exponent
 NOT_FINITE = "Every value must be finite and fit in a float32."
 NO_ACTION_ALLOWED = "gave an action mask that allows no action, though the episode goes on. End it instead."
 
@@ -68,14 +67,11 @@ class Reader:
     def check_finite(self, columns: Columns) -> None:
         """One check for the whole batch, and after the cast, so that it also finds overflows."""
         for index in self._floats:
-            # Infinities and NaNs have every exponent bit set. Looking for that in the bytes costs a
-            # fraction of a call to NumPy, which then only has to rule out huge finite numbers.
-            top_bytes = columns[index].tobytes()[TOP_BYTES]
-            if 0x7F in top_bytes or 0xFF in top_bytes:
-                for row, *element in np.argwhere(~np.isfinite(columns[index]))[:1].tolist():
-                    name = self._spaces.observation.parts[index].name("observation") + str(element or "")
-                    value = columns[index][row, *element]
-                    raise Fault(f"gave a non-finite observation: {name} is {value}. {NOT_FINITE}", row)
+            if not is_finite(columns[index]):
+                row, *element = np.argwhere(~np.isfinite(columns[index]))[0].tolist()
+                name = self._spaces.observation.parts[index].name("observation") + str(element or "")
+                value = columns[index][row, *element]
+                raise Fault(f"gave a non-finite observation: {name} is {value}. {NOT_FINITE}", row)
 
     def mask(self, raw_mask: Any, ended: bool) -> np.ndarray | bool:
         """One environment's flat mask. Nobody acts after an episode's end, so there a bad one allows all."""

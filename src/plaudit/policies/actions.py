@@ -12,7 +12,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from plaudit.core.arrays import Array, Key, namespace
+from plaudit.core.arrays import Array, Key, is_finite, namespace
+from plaudit.core.errors import DivergedError
 from plaudit.core.records import Parts
 from plaudit.core.spaces import Part, Space
 from plaudit.policies.distributions import (
@@ -170,6 +171,16 @@ class ActionCodec:
 def action_codec(space: Space, family: Family) -> ActionCodec:
     """Equal spaces share one codec, so that JAX sees their networks as having the same structure."""
     return ActionCodec(space, family)
+
+
+def require_finite(action: Parts) -> None:
+    """Weights can be finite and still overflow. An environment must not be handed the result, or blamed for it."""
+    for part in action:
+        if not is_finite(part):
+            raise DivergedError(
+                "The policy gave an action that is not finite, so its weights or the observations are too large. "
+                "Train with a lower learning_rate, or with normalize_observations."
+            )
 
 
 def _soft_limit(raw: Array) -> Array:

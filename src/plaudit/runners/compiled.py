@@ -13,7 +13,7 @@ from plaudit.core import seeds
 from plaudit.core.arrays import Array, Tree
 from plaudit.core.concurrency import dealt
 from plaudit.core.protocols import JaxEnv
-from plaudit.core.pytrees import fill, named_arrays, to_numpy
+from plaudit.core.pytrees import all_finite, fill, named_arrays, to_numpy
 from plaudit.core.records import Snapshot
 from plaudit.envs.compiled.batch import BatchedEnv
 from plaudit.envs.compiled.faults import NO_FAULT, first_fault, raise_fault
@@ -42,6 +42,7 @@ class Report(NamedTuple):
     tally: Array
     fault: Array
     endless: Array  # whether an episode outlasted the horizon
+    overflowed: Array  # whether the statistics broke down while the actions were still sound
     finite: Array
 
 
@@ -179,6 +180,8 @@ def _program(learner: Learner, batch: BatchedEnv, placement: Placement, is_trust
                 report = report._replace(fault=jnp.where(report.fault[0] > 0, report.fault, fault))
             if learner.whole_episodes:
                 report = report._replace(endless=report.endless | ~steps.done[-1].all())
+            overflowed = all_finite(steps.action) & ~state.knowledge.has_finite_statistics()
+            report = report._replace(overflowed=report.overflowed | overflowed)
             taken = steps.reward.size if steps.valid is None else steps.valid.sum(dtype=jnp.int32)
             report = report._replace(iteration=report.iteration + 1, steps=report.steps + taken)
             return state, actors, report._replace(tally=report.tally + added)
@@ -187,10 +190,13 @@ def _program(learner: Learner, batch: BatchedEnv, placement: Placement, is_trust
         if not learner.whole_episodes:
             first_key = jax.random.fold_in(Keys.of(key_data, 0).environments, 2**31)
             actors = jax.lax.cond(clock.iteration == 0, lambda: actors.reset(batch, first_key), lambda: actors)
-        report = Report(clock.iteration, jnp.int32(0), sums, NO_FAULT, False, None)
+        report = Report(clock.iteration, jnp.int32(0), sums, NO_FAULT, False, False, None)
         learning, actors, report = jax.lax.while_loop(
             lambda loop: loop[2].steps < clock.budget, iterate, (learning, actors, report)
         )
-        return (learning, actors), report._replace(finite=learning.knowledge.is_finite())
+        finite = learning.knowledge.is_finite()
+        # Broken weights spoil the actions, and so the statistics, which are then not the cause.
+        is_excused = ~finite[:2].all() & ~report.overflowed
+        return (learning, actors), report._replace(finite=finite.at[2].max(is_excused))
 
     return placement.compile(advance)

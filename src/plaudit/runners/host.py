@@ -12,7 +12,7 @@ import numpy as np
 
 from plaudit.core import seeds
 from plaudit.core.arrays import Tree
-from plaudit.core.errors import UsageError
+from plaudit.core.errors import DivergedError, UsageError
 from plaudit.core.pytrees import fill, named_arrays, to_numpy
 from plaudit.core.records import Snapshot, Transition
 from plaudit.runners import tally
@@ -106,7 +106,10 @@ class Member:
 
     def advance(self, goal: int, deadline: float) -> None:
         while True:
-            steps = self.collector.collect(self.briefing, deadline)
+            try:
+                steps = self.collector.collect(self.briefing, deadline)
+            except DivergedError as error:
+                raise self.job.divergence(error, self.seed, self.steps) from None
             if steps is None:
                 return
             if self.learner.whole_episodes and not steps.done[-1].all():

@@ -12,6 +12,7 @@ import numpy as np
 from plaudit.core.protocols import HostEnvs
 from plaudit.core.records import Observation, Parts, Transition
 from plaudit.experience.replay import blank_transitions
+from plaudit.policies.actions import require_finite
 from plaudit.policies.layers import Memory
 from plaudit.policies.networks import forget
 from plaudit.policies.policy import Policy
@@ -50,6 +51,7 @@ class Collector:
         active, everyone = self._active(), b"\1" * envs.n_envs * self._with_valid
         for noise in zip(*(part[len(rows) :] for part in briefing.noise), strict=True):
             action, for_envs, memory = decide(observation, memory, noise)
+            require_finite(action)
             following, (next_parts, next_mask), reward, terminated, truncated, valid = envs.step(for_envs, active)
             parts, mask = observation
             if mask is not None:

@@ -139,7 +139,10 @@ class Job:
             cause = (
                 f"The weights of the {broken} are not finite. Lower learning_rate ({algorithm.learning_rate}){unset}"
             )
-        raise DivergedError(f"{algorithm.name} diverged by step {steps:,} with seed {seed}. {cause}.", seed)
+        raise self.divergence(f"{cause}.", seed, steps)
+
+    def divergence(self, cause: object, seed: int, steps: int) -> DivergedError:
+        return DivergedError(f"{self.algorithm.name} diverged by step {steps:,} with seed {seed}. {cause}", seed)
 
     def endless_episode(self) -> EnvError:
         return EnvError(

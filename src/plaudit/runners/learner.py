@@ -32,8 +32,11 @@ class Knowledge(NamedTuple):
 
     def is_finite(self) -> Array:
         """Whether the actor, the critic and the statistics are, each in turn."""
-        groups = self.algorithm.actor.network, self.algorithm.critic_network, (self.moments, self.rewards)
-        return jnp.stack([all_finite(group) for group in groups])
+        networks = self.algorithm.actor.network, self.algorithm.critic_network
+        return jnp.stack([*map(all_finite, networks), self.has_finite_statistics()])
+
+    def has_finite_statistics(self) -> Array:
+        return all_finite((self.moments, self.rewards))
 
 
 class Underway(NamedTuple):

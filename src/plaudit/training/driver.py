@@ -80,8 +80,9 @@ class Driver:
     def _salvage(self, archive: Archive, error: Exception) -> None:
         with contextlib.suppress(PlauditError):  # the first error is the one to report
             if isinstance(error, DivergedError):
-                archive.note_divergence(error)
-            archive.save(self._seconds)
+                archive.note_divergence(error)  # and the last checkpoint stays, as the better one
+            else:
+                archive.save(self._seconds)
         if not isinstance(error, FileError | FloatingPointError):
             error.add_note(f"The run is kept. Once that is mended, go on with: {archive.resume_command}")
 

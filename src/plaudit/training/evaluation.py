@@ -15,6 +15,7 @@ from plaudit.core.errors import UsageError
 from plaudit.core.options import RunOptions
 from plaudit.core.protocols import HostEnvs
 from plaudit.envs.compiled.source import JaxSource
+from plaudit.policies.actions import require_finite
 from plaudit.policies.policy import Policy
 from plaudit.runners.job import LONGEST_EPISODE
 from plaudit.storage.policy_file import read_policy
@@ -153,6 +154,7 @@ def _play_round(
         if should_stop():
             raise Interrupted
         action, memory = act(observation, memory, rng and policy.numpy_noise(rng, n))
+        require_finite(action)
         step = envs.step(to_env(action), active)
         observation = step.observation
         returns += step.reward

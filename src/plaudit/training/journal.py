@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from plaudit.core.errors import DivergedError
 from plaudit.core.pytrees import fill, named_arrays
 from plaudit.core.records import Snapshot
 from plaudit.policies.policy import Policy
@@ -69,7 +70,10 @@ class Journal:
     def log(self, seconds: float) -> Progress:
         """Write the row that is due. It evaluates first, so that an interruption leaves the row still due."""
         options, steps = self._plan.options, self.steps
-        self._judge.evaluate_if_due(steps)
+        try:
+            self._judge.evaluate_if_due(steps)
+        except DivergedError as error:
+            raise self._plan.job.divergence(error, self.seed, steps) from None
         evaluation = self._judge.evaluation_at(steps)
         row: Row = {"steps": steps, "seconds": seconds, "eval_return": evaluation.mean if evaluation else None}
         row |= self._scheduled() | self._runner.take_metrics(self._index)

@@ -132,8 +132,9 @@ def _about_fairness(grid: Grid, standings: Standings) -> list[str]:
             cautions.append(f"Not in the ranking, since some variants have no score there: {listing(unused)}.")
 
     def is_unequal(env: str) -> bool:
-        steps = [max(run.steps for run in grid.cells[variant, env]) for variant in standings.iqm]
-        return max(steps) > UNEQUAL_STEPS * min(steps)
+        cells = [[run.steps for run in grid.cells[variant, env] if not run.diverged] for variant in standings.iqm]
+        steps = [max(cell) for cell in cells if cell]
+        return bool(steps) and max(steps) > UNEQUAL_STEPS * min(steps)
 
     if unequal := list(filter(is_unequal, standings.envs)):
         cautions.append(f"The variants took different numbers of steps on {listing(unequal)}, so see the curves too.")
