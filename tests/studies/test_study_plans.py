@@ -76,6 +76,8 @@ def test_a_changed_variant_is_refused_even_for_other_seeds():
     assert tasks_of({"mine": {"algorithm": "ppo", "gamma": "0.9"}}, seeds=2, save_every=5)
     with pytest.raises(plaudit.UsageError, match=r"mine on CartPole-v1 .* gamma was 0\.9 and is now 0\.8"):
         tasks_of({"mine": plaudit.PPO(gamma=0.8)}, seeds=[7])
+    with pytest.raises(plaudit.UsageError, match=r"gamma was 0\.9 and is now"):  # leaving it out is a change too
+        tasks_of({"mine": "ppo"})
     with pytest.raises(plaudit.UsageError, match="steps was 100000 and is now 5000"):
         tasks_of({"mine": plaudit.PPO(gamma=0.9)}, steps=5000)
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -32,6 +32,7 @@ class Cell(NamedTuple):
     variant: str
     env: str
     plan: Plan
+    replan: Callable[[Mapping[str, Any]], Plan] | None = None  # with other settings beneath the user's own
 
     @property
     def subject(self) -> str:
@@ -62,13 +63,17 @@ class Grid:
 
     def _cell(self, variant: str, env: str) -> Cell:
         below, above = self.shared | self.envs[env], self.variants[variant] | self.overrides
+
+        def plan_over(defaults: Mapping[str, Any]) -> Plan:
+            return plan_of({**STUDY_DEFAULTS, **defaults}, {"env": env} | below, above, env)
+
         try:
             if "env" in self.shared | above:
                 raise UsageError("env belongs only in an entry of envs, so that all variants meet the same ones.")
             # As in [envs.CartPole-v1] or [variants.ppo], a name can say what is meant.
             if fold_name(variant) in ALGORITHMS:
                 below["algorithm"] = variant
-            return Cell(variant, env, plan_of(STUDY_DEFAULTS, {"env": env} | below, above, env))
+            return Cell(variant, env, plan_over({}), plan_over)
         except UsageError as error:
             raise UsageError(f"{variant} on {env}: {error}") from error.__cause__
 

@@ -4,23 +4,23 @@ import itertools
 import json
 import re
 import shutil
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Any
 
+import plaudit
 from plaudit.core.errors import FileError, UsageError
 from plaudit.storage.atomic import PathLike, atomic_write, make_folder, writing
 from plaudit.storage.json_files import read_json, write_json
 from plaudit.storage.run_folder import LONGEST_STEM, RunFolder, lock_folder
 from plaudit.storage.versions import damaged
+from plaudit.studies.continuity import differences, inheritance
 from plaudit.studies.execution.tasks import Task, cut, seeds_in
 from plaudit.studies.grid import Cell
+from plaudit.training.plan import Plan
 
 SLUG = re.compile(r"[A-Za-z0-9][\w.-]*", re.ASCII)
 OUR_FILES = ("study.json", "variant.json", "results.csv", "report.html", "config.json", "search.json")
 WINDOWS_DEVICE = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
-# These change neither what a run learns nor what it records. A preset's values are among the settings.
-FREE_TO_CHANGE = {"seed", "seeds", "preset", "n_workers", "step_timeout", "device", "save_every", "tensorboard"}
 
 
 class StudyFolder:
@@ -31,7 +31,7 @@ class StudyFolder:
         self._index = self.path / "study.json"
         self._lock = lock_folder(self.path, "study")
         try:
-            self._variants, self._envs = self._read_index()
+            self._variants, self._envs, self._release = self._read_index()
         except BaseException:
             self.close()
             raise
@@ -44,13 +44,12 @@ class StudyFolder:
             _name_folder(self._envs, cell.env, ())
             parent = self.path / self._variants[cell.variant] / self._envs[cell.env]
             begun = [seeds for folder in parent.glob("seed*") if (seeds := seeds_in(folder))]
-            for seeds in begun:
-                self._require_unchanged(cell, Task.of(cell.subject, cell.plan, parent, seeds))
-            wanted = set(cell.plan.seeds)
+            plan = self._plan_for(cell, [Task.of(cell.subject, cell.plan, parent, seeds).folder for seeds in begun])
+            wanted = set(plan.seeds)
             groups = [seeds for seeds in begun if not wanted.isdisjoint(seeds)]
-            groups += cut(cell.plan, wanted.difference(*begun))
+            groups += cut(plan, wanted.difference(*begun))
             ranked += enumerate(
-                Task.of(cell.subject, cell.plan, parent, seeds) for seeds in sorted(groups, key=lambda seeds: seeds[0])
+                Task.of(cell.subject, plan, parent, seeds) for seeds in sorted(groups, key=lambda seeds: seeds[0])
             )
         return [task for _, task in sorted(ranked, key=lambda pair: pair[0])]
 
@@ -58,7 +57,7 @@ class StudyFolder:
         """Record the folders that `tasks` chose. Variants take this order, after any that only earlier studies had."""
         names = [name for name in self._variants if name not in variants]
         self._variants = {name: self._variants[name] for name in [*names, *variants] if name in self._variants}
-        write_json(self._index, {"variants": self._variants, "envs": self._envs})
+        write_json(self._index, {"begun_by": self._release, "variants": self._variants, "envs": self._envs})
         for order, (name, folder) in enumerate(self._variants.items()):
             atomic_write(self.path / folder / "variant.json", json.dumps({"name": name, "order": order}).encode())
 
@@ -76,25 +75,33 @@ class StudyFolder:
     def close(self) -> None:
         self._lock.release()
 
-    def _read_index(self) -> tuple[dict[str, str], dict[str, str]]:
+    def _read_index(self) -> tuple[dict[str, str], dict[str, str], str | None]:
         if not self._index.exists():
             require_unused(self.path, "study")
-            return {}, {}
+            return {}, {}, plaudit.__version__
         index = read_json(self._index)
         try:
             if not all(SLUG.fullmatch(name) for key in ("variants", "envs") for name in index[key].values()):
                 raise ValueError("it names a folder outside the study")
         except (KeyError, TypeError, ValueError, AttributeError) as error:
             raise damaged(self._index, error) from error
-        return index["variants"], index["envs"]
+        return index["variants"], index["envs"], index.get("begun_by")
 
-    def _require_unchanged(self, cell: Cell, task: Task) -> None:
-        run = RunFolder(task.folder)
-        if run.config.exists() and (changes := differences(run.read_config(), task.plan.config(), run.config)):
-            raise UsageError(
-                f"{cell.subject} has changed since it was run in {self.path}: {changes}. Put that back, give the "
-                f"variant a new name, choose another folder, or delete {task.folder.parent} to train it anew."
-            )
+    def _plan_for(self, cell: Cell, begun: Sequence[Path]) -> Plan:
+        """The cell's plan, which must be that of the runs which it has already."""
+        stored = {run.config: run.read_config() for run in map(RunFolder, begun) if run.config.exists()}
+        plan = cell.plan
+        if stored and cell.replan and self._release != plaudit.__version__:
+            path = min(stored)
+            if inherited := inheritance(cell.subject, stored[path], plan.config(), path):
+                plan = cell.replan(inherited)
+        for path, config in stored.items():
+            if changes := differences(config, plan.config(), path):
+                raise UsageError(
+                    f"{cell.subject} has changed since it was run in {self.path}: {changes}. Put that back, give the "
+                    f"variant a new name, choose another folder, or delete {path.parent.parent} to train it anew."
+                )
+        return plan
 
 
 def require_unused(folder: Path, kind: str, *names: str) -> None:
@@ -107,20 +114,6 @@ def slug(name: str) -> str:
     """A folder's name that any file system takes."""
     stem = re.sub(r"[^\w.]+", "-", name, flags=re.ASCII)[:LONGEST_STEM].strip("._-") or "unnamed"
     return f"x-{stem}" if WINDOWS_DEVICE.match(stem) else stem
-
-
-def differences(stored: Mapping[str, Any], config: Mapping[str, Any], path: Path) -> str:
-    """How a run's configuration has changed from the one stored at `path`, in words; empty if it has not."""
-
-    def flat(config: Mapping[str, Any]) -> dict[str, Any]:
-        return {"algorithm": config["algorithm"], "env": config["env"], **config["run"], **config["settings"]}
-
-    try:
-        old, new = flat(stored), flat(config)
-    except (KeyError, TypeError) as error:
-        raise damaged(path, f"it lacks {error}") from None
-    changed = [name for name in new if name not in FREE_TO_CHANGE and old.get(name, new[name]) != new[name]]
-    return "; ".join(f"{name} was {old[name]!r} and is now {new[name]!r}" for name in changed)
 
 
 def _name_folder(folders: dict[str, str], name: str, others: Iterable[str]) -> None:

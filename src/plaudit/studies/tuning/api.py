@@ -22,7 +22,7 @@ from plaudit.studies.study_folder import StudyFolder, slug
 from plaudit.studies.tuning.options import TuneOptions
 from plaudit.studies.tuning.search import Search
 from plaudit.studies.tuning.spaces import space_for
-from plaudit.studies.tuning.trials import Trial
+from plaudit.studies.tuning.trials import Trial, inherited_by_search
 from plaudit.studies.tuning.verdict import verdict_on
 from plaudit.training.api import AlgorithmLike
 from plaudit.training.plan import Plan
@@ -98,20 +98,22 @@ def tune(
     import_extra("optuna", "tune")
     options = TuneOptions(**{name: settings.pop(name) for name in TuneOptions.declarations() if name in settings})
     env_name = name_of_env(env, settings)
+    defaults = {"seeds": SEEDS_A_TRIAL}
 
     def plan_with(changes: Mapping[str, Any]) -> Plan:
-        return plan_of(
-            {"seeds": SEEDS_A_TRIAL}, {"algorithm": algorithm, "env": env}, {**settings, **changes}, env_name
-        )
+        return plan_of(defaults, {"algorithm": algorithm, "env": env}, {**settings, **changes}, env_name)
 
     untuned = plan_with({})
+    path = Path("runs", slug(f"tune-{untuned.algorithm.name}-{env_name}")) if out is None else Path(out).expanduser()
+    if inherited := inherited_by_search(path, untuned):
+        defaults |= inherited
+        untuned = plan_with({})
     if untuned.options.target is not None or not untuned.eval_episodes:
         raise UsageError(
             "Trials are judged by an evaluation after all their steps. Leave out target and eval_episodes=0."
         )
     fixed = [*settings, *(algorithm.given if isinstance(algorithm, Algorithm) else ())]
     space = space_for(untuned, fixed, search or {}, [only] if isinstance(only, str) else only)
-    path = Path("runs", slug(f"tune-{untuned.algorithm.name}-{env_name}")) if out is None else Path(out).expanduser()
 
     with hire(jobs, cluster) as workers, ExitStack() as unlocking:
         unlocking.callback(lock_folder(path, "search").release)

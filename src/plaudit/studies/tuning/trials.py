@@ -8,13 +8,17 @@ from typing import Any, Literal
 
 import numpy as np
 
+import plaudit
 from plaudit.core.errors import UsageError, import_extra
 from plaudit.storage.json_files import read_json, write_json
 from plaudit.storage.versions import damaged
-from plaudit.studies.study_folder import differences, require_unused
+from plaudit.studies.continuity import differences, inheritance
+from plaudit.studies.study_folder import require_unused
 from plaudit.studies.tuning.pruning import Returns
 from plaudit.studies.tuning.spaces import Space
 from plaudit.training.plan import Plan
+
+LOGBOOK = "search.json"
 
 
 @dataclass
@@ -39,7 +43,7 @@ class Logbook:
     """search.json. It refuses to mix trials that were not of the same task, seeds and space."""
 
     def __init__(self, folder: Path, plan: Plan, space: Space) -> None:
-        self._path = folder / "search.json"
+        self._path = folder / LOGBOOK
         self._definition = {"untuned": plan.config(), "space": {name: str(ranges) for name, ranges in space.items()}}
         self.trials: list[Trial] = []
         if not self._path.exists():
@@ -53,6 +57,7 @@ class Logbook:
             raise damaged(self._path, error) from error
         if changes:
             raise UsageError(f"The search in {folder} has changed: {changes}. Put that back, or choose another folder.")
+        self._definition["untuned"] = stored["untuned"]  # which names the release that began the search
 
     def save(self) -> None:
         write_json(self._path, self._definition | {"trials": [asdict(trial) for trial in self.trials]})
@@ -61,6 +66,14 @@ class Logbook:
         old, new = ({"seeds": each["untuned"]["seeds"], **each["space"]} for each in (stored, self._definition))
         changed = [name for name in old | new if old.get(name) != new.get(name)]
         return "; ".join(f"{name} was {old.get(name, 'fixed')} and is now {new.get(name, 'fixed')}" for name in changed)
+
+
+def inherited_by_search(folder: Path, untuned: Plan) -> dict[str, Any]:
+    path = folder / LOGBOOK
+    stored = read_json(path).get("untuned") if path.exists() else None
+    if not isinstance(stored, dict) or stored.get("plaudit_version") == plaudit.__version__:
+        return {}
+    return inheritance(f"The search in {folder}", stored, untuned.config(), path)
 
 
 def draw(space: Space, known: Sequence[Trial], seed: int, number: int) -> dict[str, Any]:
