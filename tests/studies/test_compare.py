@@ -69,6 +69,7 @@ def test_a_seed_that_diverges_is_marked_and_does_not_take_its_batch_with_it(shar
     study = plaudit.compare(Unlucky, "CartPole-v1", out="study", seeds=2, quiet=True, **HOST_RUN)
     assert len(study.failures) == 1
     assert study.failures[0].startswith("Unlucky on CartPole-v1, seed 1: Unlucky diverged")
+    assert [row["seed"] for row in study.rows if row["finished"]] == [0]
     assert [(row["finished"], row["measure"]) for row in study.rows] == [(True, "evaluation"), (False, "diverged")]
     assert sorted(path.name for path in Path("study/Unlucky/CartPole-v1").iterdir()) == ["seed-0", "seed-1"]
 

@@ -5,9 +5,8 @@ from typing import NamedTuple
 import jax.numpy as jnp
 import numpy as np
 
-from plaudit import maths
 from plaudit.algorithms.base import Metrics, State, Trainee
-from plaudit.algorithms.surrogate import Comparison, Evidence, Surrogate, squared_error
+from plaudit.algorithms.surrogate import Comparison, Evidence, Surrogate, critic_metrics, squared_error
 from plaudit.core.arrays import Array, Key
 from plaudit.core.settings import setting
 from plaudit.core.spaces import Spaces
@@ -53,8 +52,7 @@ class SharingSurrogate(Surrogate):
         evidence = JointEvidence(self.evidence(state, batch, advantages), targets, jnp.full_like(targets, self.vf_coef))
         both = Trainee((state.actor.network, state.critic_network), state.actor.optimizer)
         ((actor, critic), optimizer), metrics = self.fit_actor(both, evidence, batch.valid, key)  # type: ignore[arg-type]
-        explained = maths.explained_variance(targets - advantages, targets, batch.valid)
-        metrics |= {"value_loss": batch.mean(jnp.square(advantages)), "explained_variance": explained}
+        metrics |= critic_metrics(batch.mean(jnp.square(advantages)), advantages, targets, batch.valid)
         return state._replace(actor=Trainee(actor, optimizer), critic=Trainee(critic, ())), metrics
 
     def inert(self, spaces: Spaces) -> dict[str, str]:

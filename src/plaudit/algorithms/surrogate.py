@@ -51,6 +51,11 @@ def squared_error(values: Array, targets: Array, valid: Array | None) -> Array:
     return jnp.mean(jnp.square(values - targets if valid is None else (values - targets) * valid))
 
 
+def critic_metrics(value_loss: Array, advantages: Array, targets: Array, valid: Array | None) -> Metrics:
+    explained = maths.explained_variance(targets - advantages, targets, valid)
+    return {"value_loss": value_loss, "explained_variance": explained}
+
+
 class Surrogate(OnPolicy):
     """N actors take T steps under θ_old; advantages are computed; then the actor and the critic are fitted."""
 
@@ -86,8 +91,7 @@ class Surrogate(OnPolicy):
         (actor, metrics), (critic, value_loss) = side_by_side(
             fit_actor, lambda: self.fit_critic(state.critic, batch, targets, key)
         )
-        explained = maths.explained_variance(targets - advantages, targets, batch.valid)
-        metrics = metrics | {"value_loss": value_loss, "explained_variance": explained}
+        metrics = metrics | critic_metrics(value_loss, advantages, targets, batch.valid)
         return state._replace(actor=actor, critic=critic), metrics
 
     def evidence(self, state: State, batch: Batch, advantages: Array) -> Evidence:

@@ -31,6 +31,12 @@ def atomic_write(path: PathLike, contents: bytes) -> None:
         _sync_folder(path.parent)
 
 
+def delete(path: Path) -> None:
+    """Delete a file, if it is there."""
+    with writing(path):
+        path.unlink(missing_ok=True)
+
+
 def make_folder(folder: Path) -> None:
     """Make a folder and its parents, durably."""
     if not folder.is_dir():

@@ -26,8 +26,12 @@ def differences(stored: Mapping[str, Any], config: Mapping[str, Any], path: Path
     return "; ".join(f"{name} was {old[name]!r} and is now {new[name]!r}" for name in changed)
 
 
-def inheritance(subject: str, stored: Mapping[str, Any], config: Mapping[str, Any], path: Path) -> dict[str, Any]:
+def inheritance(
+    subject: str, begun_by: str | None, stored: Mapping[str, Any], config: Mapping[str, Any], path: Path
+) -> dict[str, Any]:
     """What another release resolved, to stand in for this one's presets and defaults. Empty if they agree."""
+    if begun_by == config["plaudit_version"]:
+        return {}
     changes = differences(stored, config, path)
     if not changes or stored["algorithm"] != config["algorithm"]:
         return {}

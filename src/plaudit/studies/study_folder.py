@@ -43,8 +43,8 @@ class StudyFolder:
             _name_folder(self._variants, cell.variant, (path.name for path in self.path.iterdir()))
             _name_folder(self._envs, cell.env, ())
             parent = self.path / self._variants[cell.variant] / self._envs[cell.env]
-            begun = [seeds for folder in parent.glob("seed*") if (seeds := seeds_in(folder))]
-            plan = self._plan_for(cell, [Task.of(cell.subject, cell.plan, parent, seeds).folder for seeds in begun])
+            folders = {folder: seeds for folder in parent.glob("seed*") if (seeds := seeds_in(folder))}
+            plan, begun = self._plan_for(cell, folders), folders.values()
             wanted = set(plan.seeds)
             groups = [seeds for seeds in begun if not wanted.isdisjoint(seeds)]
             groups += cut(plan, wanted.difference(*begun))
@@ -87,13 +87,13 @@ class StudyFolder:
             raise damaged(self._index, error) from error
         return index["variants"], index["envs"], index.get("begun_by")
 
-    def _plan_for(self, cell: Cell, begun: Sequence[Path]) -> Plan:
+    def _plan_for(self, cell: Cell, begun: Iterable[Path]) -> Plan:
         """The cell's plan, which must be that of the runs which it has already."""
         stored = {run.config: run.read_config() for run in map(RunFolder, begun) if run.config.exists()}
         plan = cell.plan
-        if stored and cell.replan and self._release != plaudit.__version__:
+        if stored and cell.replan:
             path = min(stored)
-            if inherited := inheritance(cell.subject, stored[path], plan.config(), path):
+            if inherited := inheritance(cell.subject, self._release, stored[path], plan.config(), path):
                 plan = cell.replan(inherited)
         for path, config in stored.items():
             if changes := differences(config, plan.config(), path):

@@ -2,11 +2,10 @@
 
 import time
 
-from plaudit.core.errors import DivergedError, FileError, UsageError
+from plaudit.core.errors import FileError, UsageError
 from plaudit.core.options import RunOptions
 from plaudit.core.records import Snapshot
 from plaudit.runners.job import Runner
-from plaudit.storage.atomic import atomic_write, writing
 from plaudit.storage.checkpoints import Checkpoints
 from plaudit.storage.run_folder import RunFolder
 from plaudit.storage.tensor_files import MALFORMED
@@ -44,12 +43,8 @@ class Archive:
                 journal.open_files(0)
         # Only once the checkpoint is known to fit, so that a mistaken resume changes nothing.
         self._folder.write_config(self._plan.config())
-        for seed in self._plan.seeds:
-            folder = folder_of_seed(self._folder, self._plan, seed)
-            if folder is not self._folder:
-                folder.write_config(self._plan.config(seed) | {"part_of_run": True})
-            with writing(folder.diverged):
-                folder.diverged.unlink(missing_ok=True)
+        for journal in self._journals:
+            journal.begin()
         return seconds
 
     def save(self, seconds: float) -> None:
@@ -69,12 +64,6 @@ class Archive:
     def write_policies(self) -> None:
         for journal in self._journals:
             journal.write_policies()
-
-    def note_divergence(self, error: DivergedError) -> None:
-        """So that a report can tell this run from one that is still under way."""
-        for journal in self._journals:
-            if error.seed in (None, journal.seed) and not journal.is_finished:
-                atomic_write(folder_of_seed(self._folder, self._plan, journal.seed).diverged, f"{error}\n".encode())
 
     def _restore(self, snapshot: Snapshot) -> float:
         try:
@@ -97,7 +86,3 @@ class Archive:
                 "start, so the run will not match an unbroken one bit for bit."
             )
         return seconds
-
-
-def folder_of_seed(folder: RunFolder, plan: Plan, seed: int) -> RunFolder:
-    return folder if plan.options.seeds is None else folder.seed_folder(seed)

@@ -7,7 +7,7 @@ import time
 from plaudit.core.errors import DivergedError, FileError, PlauditError
 from plaudit.runners.job import Runner
 from plaudit.storage.run_folder import RunFolder
-from plaudit.training.archive import Archive, folder_of_seed
+from plaudit.training.archive import Archive
 from plaudit.training.display import Observer
 from plaudit.training.evaluation import Interrupted
 from plaudit.training.journal import Journal
@@ -29,10 +29,8 @@ class Driver:
     ) -> None:
         self._plan, self._runner, self._callbacks = plan, runner, callbacks
         self._signals, self._display = signals, display
-        self._journals = [
-            Journal(plan, runner, index, folder and folder_of_seed(folder, plan, seed), signals.__len__)
-            for index, seed in enumerate(plan.seeds)
-        ]
+        folders = [folder.seed_folder(seed) if folder and plan.options.seeds else folder for seed in plan.seeds]
+        self._journals = [Journal(plan, runner, index, own, signals.__len__) for index, own in enumerate(folders)]
         self._archive = folder and Archive(plan, runner, folder, self._journals, display)
         self._started_at = time.perf_counter()
 
@@ -80,7 +78,8 @@ class Driver:
     def _salvage(self, archive: Archive, error: Exception) -> None:
         with contextlib.suppress(PlauditError):  # the first error is the one to report
             if isinstance(error, DivergedError):
-                archive.note_divergence(error)  # and the last checkpoint stays, as the better one
+                for journal in self._journals:  # and the last checkpoint stays, as the better one
+                    journal.note_divergence(error)
             else:
                 archive.save(self._seconds)
         if not isinstance(error, FileError | FloatingPointError):

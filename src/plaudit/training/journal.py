@@ -11,6 +11,7 @@ from plaudit.runners.coefficients import scheduled_values
 from plaudit.runners.job import Runner
 from plaudit.runners.learner import Knowledge
 from plaudit.runners.tally import EPISODE_COLUMNS
+from plaudit.storage.atomic import atomic_write, delete
 from plaudit.storage.metrics_file import MetricsFile, read_metrics
 from plaudit.storage.policy_file import Origin, write_policy
 from plaudit.storage.run_folder import RunFolder
@@ -66,6 +67,18 @@ class Journal:
         self.rows = read_metrics(self._folder.metrics)
         if self._plan.options.tensorboard:
             self._tensorboard = TensorBoardLog(self._folder.path / "tensorboard", self._logged_steps)
+
+    def begin(self) -> None:
+        """Mark the seed's folder as that of a run under way."""
+        if self._folder:
+            if self._plan.options.seeds is not None:
+                self._folder.write_config(self._plan.config(self.seed) | {"part_of_run": True})
+            delete(self._folder.diverged)
+
+    def note_divergence(self, error: DivergedError) -> None:
+        """If it is this seed's, so that a report can tell the run from one that is still under way."""
+        if self._folder and error.seed in (None, self.seed) and not self.is_finished:
+            atomic_write(self._folder.diverged, f"{error}\n".encode())
 
     def log(self, seconds: float) -> Progress:
         """Write the row that is due. It evaluates first, so that an interruption leaves the row still due."""

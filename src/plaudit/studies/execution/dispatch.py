@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from plaudit.core.cluster import connect
 from plaudit.core.settings import Settings, setting
-from plaudit.storage.atomic import atomic_write, writing
+from plaudit.storage.atomic import atomic_write, delete
 from plaudit.studies.execution.board import Board
 from plaudit.studies.execution.messages import Advanced, Ended, News, Notice
 from plaudit.studies.execution.pool import Pool
@@ -67,8 +67,7 @@ def dispatch(workers: Workers, waiting: deque[Task], board: Board) -> Generator[
                 workers.stop()
             while waiting and not signals and workers.has_room:
                 task = waiting.popleft()
-                with writing(task.folder):
-                    (task.folder / ERROR_FILE).unlink(missing_ok=True)
+                delete(task.folder / ERROR_FILE)
                 workers.start(task)
                 running += 1
             for task, news in workers.collect(SECONDS_A_TURN):

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from plaudit.storage.atomic import PARTIAL_FILES, atomic_write, reading, writing
+from plaudit.storage.atomic import PARTIAL_FILES, atomic_write, delete, reading
 from plaudit.storage.checkpoints import INDEX_FILE
 from plaudit.storage.run_folder import LOCK_FILE
 from plaudit.studies.execution.messages import DONE_FILE, File
@@ -43,5 +43,4 @@ def apply(file: File, folder: Path) -> None:
     if file.contents is not None:
         atomic_write(folder / file.name, file.contents)
     else:
-        with writing(folder / file.name):
-            (folder / file.name).unlink(missing_ok=True)
+        delete(folder / file.name)

@@ -8,7 +8,6 @@ from typing import Any, Literal
 
 import numpy as np
 
-import plaudit
 from plaudit.core.errors import UsageError, import_extra
 from plaudit.storage.json_files import read_json, write_json
 from plaudit.storage.versions import damaged
@@ -71,9 +70,9 @@ class Logbook:
 def inherited_by_search(folder: Path, untuned: Plan) -> dict[str, Any]:
     path = folder / LOGBOOK
     stored = read_json(path).get("untuned") if path.exists() else None
-    if not isinstance(stored, dict) or stored.get("plaudit_version") == plaudit.__version__:
+    if not isinstance(stored, dict):
         return {}
-    return inheritance(f"The search in {folder}", stored, untuned.config(), path)
+    return inheritance(f"The search in {folder}", stored.get("plaudit_version"), stored, untuned.config(), path)
 
 
 def draw(space: Space, known: Sequence[Trial], seed: int, number: int) -> dict[str, Any]:
